@@ -1,0 +1,1 @@
+"""The body lane: millimetre-wave scans to a probability for each of 17 zones."""

@@ -1,0 +1,69 @@
+"""The TSA scanner's geometry, into which every scan is brought, and the skeleton.
+
+A point is (X, Y, Z) in mm: X to the subject's left of the axis, Y down from the top of the frame, Z behind
+the axis. A view at angle a sees it at (X cos a + Z sin a, Y), which is what names ending in `_mm` hold.
+"""
+
+import numpy as np
+
+WIDTH, HEIGHT = 512, 660
+PIXEL_MM = np.array([1000 / 512, 3.175])  # wide, tall
+FIELD_MM = PIXEL_MM * (WIDTH, HEIGHT)
+VIEWS = 16
+VIEW_COUNTS = (16, 64)
+ZONES = tuple(range(1, 18))
+ZONE_NAMES = (
+    "right upper arm", "right forearm", "left upper arm", "left forearm", "chest", "right abdomen",
+    "left abdomen", "right upper thigh", "groin", "left upper thigh", "right lower thigh",
+    "left lower thigh", "right calf", "left calf", "right ankle", "left ankle", "back",
+)  # fmt: skip
+
+JOINTS = (
+    "head", "neck", "right_shoulder", "right_elbow", "right_wrist", "left_shoulder", "left_elbow",
+    "left_wrist", "pelvis", "right_hip", "right_knee", "right_ankle", "left_hip", "left_knee", "left_ankle",
+)  # fmt: skip
+# The paper's joints end at wrists and ankles and know no girth; these carry the zones the rest of the way.
+LANDMARKS = (*JOINTS, "right_fingers", "left_fingers", "right_toes", "left_toes", "belly")
+AT = {name: index for index, name in enumerate(LANDMARKS)}
+SIDES = {"right": -1, "left": 1}  # the sign of X
+SIDE_OF = np.array([SIDES.get(name.split("_")[0], 0) for name in LANDMARKS])
+MIRROR = np.array(
+    [AT[n.replace("left", "right") if "left" in n else n.replace("right", "left")] for n in LANDMARKS]
+)
+BONES = (
+    ("head", "neck"),
+    ("neck", "pelvis"),
+    *(
+        (start.format(side), end.format(side))
+        for side in SIDES
+        for start, end in (
+            ("neck", "{}_shoulder"),
+            ("{}_shoulder", "{}_elbow"),
+            ("{}_elbow", "{}_wrist"),
+            ("pelvis", "{}_hip"),
+            ("{}_hip", "{}_knee"),
+            ("{}_knee", "{}_ankle"),
+        )
+    ),
+)
+
+
+def view_axes(views: int) -> np.ndarray:
+    """(views, 2): the weights of X and Z in each view's horizontal offset."""
+    angles = 2 * np.pi * np.arange(views) / views
+    return np.stack([np.cos(angles), np.sin(angles)], axis=1)
+
+
+def project(points: np.ndarray, views: int) -> np.ndarray:
+    """(points, 3) to (views, points, 2), in mm."""
+    across = view_axes(views) @ points[:, ::2].T
+    return np.stack([across, np.broadcast_to(points[:, 1], across.shape)], axis=-1)
+
+
+def to_pixels(points_mm: np.ndarray, size: tuple[int, int] = (WIDTH, HEIGHT)) -> np.ndarray:
+    """To pixels of a `size` (width, height) image of the field, whose corner is at (0, 0)."""
+    return (points_mm / FIELD_MM + (0.5, 0)) * size
+
+
+def to_mm(points: np.ndarray, size: tuple[int, int] = (WIDTH, HEIGHT)) -> np.ndarray:
+    return (points / size - (0.5, 0)) * FIELD_MM

@@ -1,0 +1,1 @@
+"""From frames to joints: heatmaps, confined selection, RANSAC and the quality check."""

@@ -1,0 +1,18 @@
+"""Settings of `train pose`. The paper trains no pose network, so there is no `paper` preset."""
+
+from dataclasses import dataclass
+
+from rayscreen.config import require
+from rayscreen.training.schedule import Schedule
+
+
+@dataclass(frozen=True)
+class PoseConfig:
+    schedule: Schedule
+    validation_share: float = 0.02  # of people
+
+    def __post_init__(self) -> None:
+        require(0 < self.validation_share <= 0.5, "validation_share must be above 0 and at most 0.5")
+
+
+PRESETS = {"fast": PoseConfig(Schedule(epochs=40, batch_size=48, learning_rate=4e-3, weight_decay=0.03))}

@@ -1,0 +1,1 @@
+"""RaadNet, the zone classifier."""

@@ -1,0 +1,1 @@
+"""A simulator of millimetre-wave scans."""

@@ -1,0 +1,1 @@
+"""From joints to zones: polygons, crops, masks and the crop store."""

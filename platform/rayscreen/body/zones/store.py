@@ -1,0 +1,192 @@
+"""The crop store: a folder with one Parquet file for each scan, which `pyarrow.parquet.read_table` opens whole.
+
+A file is written in one step and named for its scan, and says itself what it was made from. So a kill
+leaves each scan either done or not, and no index exists to fall out of step. Names that start with an
+underscore are not data to pyarrow.
+"""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Literal
+from urllib.parse import quote, unquote
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from rayscreen import config
+from rayscreen.body.geometry import ZONES
+from rayscreen.body.labels import ZoneTable, read_labels
+from rayscreen.body.pose.estimator import PART, Refine
+from rayscreen.body.scans.scan import Scanner
+from rayscreen.body.zones.crops import STORED, Crops
+from rayscreen.body.zones.views import PAIRS
+from rayscreen.io import storage
+from rayscreen.io.errors import InputError, blaming
+from rayscreen.models.folder import Card, ModelFolder
+
+FORMAT_VERSION = 1
+SCHEMA = pa.schema(
+    [
+        ("scan", pa.string()),
+        ("zone", pa.int8()),
+        ("view", pa.int8()),
+        ("left", pa.int16()),
+        ("top", pa.int16()),
+        ("polygon", pa.list_(pa.list_(pa.float32(), 2))),
+        ("rcv", pa.list_(pa.float32(), len(ZONES))),
+        ("pixels", pa.binary(STORED * STORED)),
+    ]
+)
+_MANIFEST, _LABELS, _POSE, _SUFFIX, _KEY = "_store.json", "_labels.csv", "_pose", ".parquet", b"rayscreen"
+_ZONE_COLUMN, _VIEW_COLUMN = np.array(PAIRS, np.int8).T.copy()
+
+
+@dataclass(frozen=True)
+class Settings:
+    """All that decides a scan's crops, beside the scan."""
+
+    pose: str  # id of the pose part
+    refine: Refine
+    scanner: Scanner
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What became of one scan. Only a usable one has rows."""
+
+    id: str
+    source: str
+    stamp: str  # of the source, when it was read
+    settings: Settings
+    status: Literal["usable", "unusable", "rejected"]
+    reason: str | None = None
+    simulated: bool = False
+    digest: str = ""  # of the crops
+
+
+@dataclass(frozen=True)
+class CropStore:
+    url: str
+    settings: Settings
+
+    @staticmethod
+    def is_at(url: str) -> bool:
+        return storage.exists(storage.join(url, _MANIFEST))
+
+    @classmethod
+    def open(cls, url: str) -> "CropStore":
+        manifest_url = storage.join(url, _MANIFEST)
+        try:
+            manifest = json.loads(storage.read_bytes(manifest_url))
+            if manifest["format_version"] <= FORMAT_VERSION:
+                return cls(storage.absolute(url), config.from_plain(manifest["settings"], Settings))
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(f"is damaged ({error!r})", manifest_url) from None
+        raise InputError(f"has crop store format {manifest['format_version']}; upgrade rayscreen to open it", url)
+
+    @classmethod
+    def begin(cls, url: str, settings: Settings, pose_model: ModelFolder) -> "CropStore":
+        """Make a store, or take one over. It keeps a copy of the pose network, for the models trained on it."""
+        store = cls(storage.absolute(url), settings)
+        card, part = Card("body", PART, pose_model.card.simulated, {}, {}, {}, []), pose_model.part(PART)
+        store._write_manifest(finished=False)
+        ModelFolder.write(storage.join(url, _POSE), card, {PART: part})
+        return store
+
+    def finish(self, remove: list[str]) -> None:
+        for scan_id in remove:
+            storage.remove(self.file(scan_id))
+        storage.sweep(self.url)
+        self._write_manifest(finished=True)
+
+    def _write_manifest(self, finished: bool) -> None:
+        manifest = {"format_version": FORMAT_VERSION, "finished": finished, "settings": config.to_plain(self.settings)}
+        storage.write(storage.join(self.url, _MANIFEST), json.dumps(manifest, indent=1).encode())
+
+    def add_labels(self, labels: ZoneTable) -> None:
+        """Scans that `labels` leaves out keep the labels they have."""
+        old = read_labels(self.labels_url) if storage.exists(self.labels_url) else ZoneTable({})
+        people = {scan: person for scan, person in old.people.items() if scan not in labels.values}
+        ZoneTable(old.values | labels.values, people | labels.people).write(self.labels_url)
+
+    def whole_entries(self) -> list[Entry]:
+        """Every entry in the order of ids, for work that must not mistake a part of the store for all of it."""
+        if not json.loads(storage.read_bytes(storage.join(self.url, _MANIFEST)))["finished"]:
+            raise InputError("is unfinished; run preprocess again to complete it", self.url)
+        entries = self.entries()
+        for scan_id in (scan_id for scan_id, entry in entries.items() if entry is None):
+            raise InputError("is damaged; run preprocess again to replace it", self.file(scan_id))
+        return sorted(filter(None, entries.values()), key=lambda entry: entry.id)
+
+    @property
+    def labels_url(self) -> str:
+        return storage.join(self.url, _LABELS)
+
+    def pose_model(self) -> ModelFolder:
+        return ModelFolder.open(storage.join(self.url, _POSE))
+
+    def file(self, scan_id: str) -> str:
+        name = quote(scan_id, safe=" ")
+        if name.startswith(("_", ".")):
+            name = f"%{ord(name[0]):02X}{name[1:]}"
+        return storage.join(self.url, name + _SUFFIX)
+
+    def entries(self) -> dict[str, Entry | None]:
+        """By scan id; None for a file that is damaged."""
+        ids = [unquote(name.removesuffix(_SUFFIX)) for name in storage.listing(self.url)[1] if name.endswith(_SUFFIX)]
+        with ThreadPoolExecutor(1 if storage.is_local(self.url) else 32) as pool:
+            return dict(zip(ids, pool.map(self._entry, ids)))
+
+    def _entry(self, scan_id: str) -> Entry | None:
+        with storage.reading(self.file(scan_id)) as (file, _):
+            try:
+                return config.from_plain(json.loads((pq.read_metadata(file).metadata or {})[_KEY]), Entry)
+            except (ValueError, KeyError, OSError):
+                return None
+
+    def write(self, entry: Entry, crops: Crops | None) -> None:
+        table = SCHEMA.empty_table() if crops is None else _table(entry.id, crops)
+        sink = pa.BufferOutputStream()
+        # Speckle barely compresses, and trying would cost a third as much as all the rest of the work.
+        with pq.ParquetWriter(
+            sink, SCHEMA, compression="none", use_dictionary=["scan"],
+            write_statistics=["scan", "zone"], write_page_checksum=True,
+        ) as writer:  # fmt: skip
+            writer.write_table(table)
+            writer.add_key_value_metadata({_KEY: json.dumps(config.to_plain(entry))})
+        storage.write(self.file(entry.id), sink.getvalue(), private=True)
+
+    def read(self, scan_id: str) -> Crops:
+        url = self.file(scan_id)
+        data = pa.BufferReader(storage.read_bytes(url))
+        with blaming(url):
+            try:
+                table = pq.ParquetFile(data, page_checksum_verification=True).read(use_threads=False)
+            except (ValueError, OSError) as error:
+                raise InputError(f"is damaged ({error}); remove it and run preprocess again") from None
+        polygons, rcv, pixels = (table[name].combine_chunks() for name in ("polygon", "rcv", "pixels"))
+        vertices, starts = polygons.flatten().flatten().to_numpy().reshape(-1, 2), polygons.offsets.to_numpy()
+        return Crops(
+            np.frombuffer(pixels.buffers()[1], np.uint8, len(PAIRS) * STORED**2).reshape(-1, STORED, STORED),
+            np.stack([table["left"].to_numpy(), table["top"].to_numpy()], axis=1),
+            [vertices[a:b] for a, b in zip(starts, starts[1:])],
+            rcv.flatten().to_numpy().reshape(-1, len(ZONES)),
+        )
+
+
+def _table(scan_id: str, crops: Crops) -> pa.Table:
+    count = len(PAIRS)
+    vertices = pa.FixedSizeListArray.from_arrays(np.concatenate(crops.polygons).ravel(), 2)
+    starts = np.cumsum([0, *map(len, crops.polygons)], dtype=np.int32)
+    columns = [
+        pa.repeat(scan_id, count),
+        _ZONE_COLUMN,
+        _VIEW_COLUMN,
+        *crops.corners.T.astype(np.int16, order="C"),
+        pa.ListArray.from_arrays(starts, vertices),
+        pa.FixedSizeListArray.from_arrays(crops.rcv.ravel(), len(ZONES)),
+        pa.Array.from_buffers(SCHEMA.field("pixels").type, count, [None, pa.py_buffer(crops.pixels)]),
+    ]
+    return pa.Table.from_arrays(columns, schema=SCHEMA)

@@ -1,0 +1,29 @@
+"""Which of the 16 views show each zone."""
+
+from rayscreen.body.geometry import VIEWS, ZONES
+
+
+def _arc(first: int, last: int) -> tuple[int, ...]:
+    return tuple(view % VIEWS for view in range(first, first + (last - first) % VIEWS + 1))
+
+
+# A limb is hidden only while its twin stands straight in front of it.
+_RIGHT_LIMB, _LEFT_LIMB = _arc(5, 3), _arc(13, 11)
+
+SHOWN: dict[int, tuple[int, ...]] = {
+    **dict.fromkeys((1, 2, 8, 11, 13, 15), _RIGHT_LIMB),
+    **dict.fromkeys((3, 4, 10, 12, 14, 16), _LEFT_LIMB),
+    5: _arc(11, 5),
+    6: _arc(6, 2),
+    7: _arc(14, 10),
+    9: _arc(13, 3) + _arc(5, 11),
+    17: _arc(3, 13),
+}
+
+PAIRS = tuple((zone, view) for zone in ZONES for view in SHOWN[zone])  # the order of a scan's crops
+CROP_OF = {pair: index for index, pair in enumerate(PAIRS)}
+
+
+def shown(zone: int, view: int, views: int) -> bool:
+    """For a scan of any number of views: as the nearest of the 16."""
+    return round(view * VIEWS / views) % VIEWS in SHOWN[zone]

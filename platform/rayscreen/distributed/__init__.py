@@ -1,0 +1,1 @@
+"""All Ray code: start or join a cluster, map, fit. Knows no lane."""

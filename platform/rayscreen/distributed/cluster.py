@@ -1,0 +1,85 @@
+"""Join the cluster in RAY_ADDRESS, or start a private one that contacts no host but this one."""
+
+import atexit
+import logging
+import os
+import secrets
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+_BOOTSTRAP_CONFIG = "ray_bootstrap_config.yaml"
+
+
+def is_connected() -> bool:
+    return "ray" in sys.modules and sys.modules["ray"].is_initialized()
+
+
+def connect() -> None:
+    """Call this before importing Ray, which reads some of its switches on import. It lasts until exit."""
+    if is_connected():
+        return
+    address = os.environ.get("RAY_ADDRESS")
+    if not address:
+        os.environ.update(offline_switches())
+        os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
+    os.environ.setdefault("RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO", "0")  # or Ray warns of this coming default
+    import ray
+
+    quiet = {"logging_level": logging.ERROR, "log_to_driver": False}
+    if address:
+        _join(address, quiet)
+        return
+    # Where Ray was imported earlier, it has already read RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER.
+    ray._private.ray_constants.ENABLE_RAY_CLUSTER = False
+    scratch, real_home = Path(tempfile.mkdtemp(prefix="rayscreen-")), str(Path.home())
+    atexit.register(shutil.rmtree, scratch, ignore_errors=True)
+    os.environ["HOME"] = str(offline_home(scratch))
+    try:
+        # Actors read and write files themselves, so next to nothing passes through the object store.
+        ray.init("local", include_dashboard=False, object_store_memory=2**28, **quiet)  # type: ignore[arg-type]
+    finally:
+        os.environ["HOME"] = real_home
+
+
+def _join(address: str, options: dict) -> None:
+    import ray
+
+    from rayscreen.io.errors import InputError
+
+    try:
+        ray.init(address, **options)
+    except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
+        raise InputError(f"cannot join the cluster in RAY_ADDRESS ({address}): {error}") from None
+
+
+def offline_switches() -> dict[str, str]:
+    """The environment in which a one-machine Ray keeps to loopback."""
+    return {
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",  # `ray start` sends one report even when off
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # or 127.0.0.1 is replaced by the LAN address
+        "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+    }
+
+
+def offline_home(folder: Path) -> Path:
+    """Make `folder` a HOME for Ray's processes.
+
+    A head that finds no cluster config there asks the cloud metadata addresses where it is running. The
+    user's own HOME must not get one, since `ray up` writes the same name. Links keep their credentials and
+    caches within reach.
+    """
+    (folder / _BOOTSTRAP_CONFIG).write_text("{}\n")
+    for entry in Path.home().glob("*"):
+        if entry.name != _BOOTSTRAP_CONFIG:
+            (folder / entry.name).symlink_to(entry)
+    return folder
+
+
+def capacity(resource: str) -> list[float]:
+    """How much of a resource each live node has, for the nodes that have any."""
+    import ray
+
+    return [node["Resources"][resource] for node in ray.nodes() if node["Alive"] and node["Resources"].get(resource)]

@@ -1,0 +1,1 @@
+"""General metrics, folds, calibration and the report's frame."""

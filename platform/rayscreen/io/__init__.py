@@ -1,0 +1,1 @@
+"""Storage through fsspec, images, tables and input errors."""

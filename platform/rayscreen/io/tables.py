@@ -1,0 +1,67 @@
+"""CSV tables as people and spreadsheets save them."""
+
+import csv
+import io
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from rayscreen.io import storage
+from rayscreen.io.errors import InputError
+
+MAX_FILE_BYTES = 2**28
+_HEADER_WITHIN_LINES = 50
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+
+
+def read_table(url: str, required: Sequence[str]) -> Iterator[tuple[int, dict[str, str]]]:
+    """Each row's line number and trimmed cells, under lower-case column names.
+
+    The header is the first line that names every required column, and that also settles the delimiter.
+    """
+    lines = io.StringIO(storage.read_text(url, MAX_FILE_BYTES), newline=None).readlines()
+    try:
+        start, delimiter, names = _find_header(lines, required, url)
+        reader = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True)
+        for row in reader:
+            line, cells = start + 1 + reader.line_num, [_from_cell(cell.strip()) for cell in row]
+            if any(cells[len(names) :]):
+                raise InputError(f"line {line} has more cells than the header; is a decimal comma unquoted?", url)
+            if any(cells) and [cell.lower() for cell in cells[: len(names)]] != names:
+                yield line, dict(itertools.zip_longest(names, cells[: len(names)], fillvalue=""))
+    except csv.Error as error:
+        raise InputError(f"is not a CSV table: {error}", url) from None
+
+
+def _find_header(lines: list[str], required: Sequence[str], url: str) -> tuple[int, str, list[str]]:
+    for (index, line), delimiter in itertools.product(enumerate(lines[:_HEADER_WITHIN_LINES]), ",;\t|"):
+        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+        names = [cell.strip().lower() for cell in cells]
+        if all(name.lower() in names for name in required):
+            for name, count in Counter(names).items():
+                if name and count > 1:
+                    raise InputError(f"has {count} columns named {name}", url)
+            return index, delimiter, names
+    raise InputError(f"has no header line with the columns {', '.join(required)}", url)
+
+
+def number(cell: str) -> float:
+    """A number with a decimal point or comma, a percentage, or a spreadsheet's TRUE or FALSE."""
+    if cell.lower() in ("true", "false"):
+        return float(cell.lower() == "true")
+    return float(cell.removesuffix("%").replace(",", ".")) / (100 if cell.endswith("%") else 1)
+
+
+def write_table(url: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([header, *([_to_cell(cell) for cell in row] for row in rows)])
+    storage.write(url, text.getvalue().encode(errors="replace"))
+
+
+def _to_cell(value: object) -> object:
+    """A leading apostrophe keeps a spreadsheet from running text as a formula; reading takes it off."""
+    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
+
+
+def _from_cell(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA_STARTS) else cell

@@ -1,0 +1,109 @@
+"""A model folder: `card.json` and named parts, each as safetensors weights and an ONNX graph."""
+
+import hashlib
+import json
+import os
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from rayscreen import config
+from rayscreen.io import storage
+from rayscreen.io.errors import InputError
+
+CARD = "card.json"
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """A probability is sigmoid(slope * logit + intercept)."""
+
+    slope: float = 1.0
+    intercept: float = 0.0
+
+
+@dataclass(frozen=True)
+class OperatingPoint:
+    threshold: float
+    rule: str  # how the threshold was chosen, in words
+    alarm_classes: tuple[str, ...]
+    prior: float  # share of positives in training: the answer for what cannot be screened
+
+
+@dataclass(frozen=True)
+class Card:
+    lane: str
+    method: str
+    simulated: bool  # trained on simulated data only
+    config: dict[str, Any]
+    data: dict[str, Any]  # counts and a fingerprint of the training data
+    metrics: dict[str, Any]  # on validation data
+    history: list[list[dict[str, float]]]  # for each fit, for each epoch
+    preprocessing: dict[str, Any] = field(default_factory=dict)
+    calibration: Calibration | None = None
+    operating_point: OperatingPoint | None = None
+    files: dict[str, str] = field(default_factory=dict)  # name: SHA-256
+    id: str = ""
+    format_version: int = FORMAT_VERSION
+
+
+@dataclass(frozen=True)
+class Part:
+    weights: bytes  # safetensors
+    graph: bytes  # ONNX
+
+
+@dataclass(frozen=True)
+class ModelFolder:
+    url: str
+    card: Card
+
+    @classmethod
+    def open(cls, url: storage.Location) -> "ModelFolder":
+        url = os.fspath(url)
+        card_url = storage.join(url, CARD)
+        if not storage.exists(card_url):
+            raise InputError(f"is not a model folder: it has no {CARD}", url)
+        try:
+            plain = json.loads(storage.read_bytes(card_url, limit=2**26))
+            if plain["format_version"] <= FORMAT_VERSION:
+                return cls(storage.absolute(url), config.from_plain(plain, Card))
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise InputError(f"is not a model card ({error!r})", card_url) from None
+        raise InputError(f"has model format {plain['format_version']}; upgrade rayscreen to open it", url)
+
+    @classmethod
+    def write(cls, url: str, card: Card, parts: dict[str, Part]) -> "ModelFolder":
+        """The card goes last, so a folder with a card is whole."""
+        files = {f"{name}.safetensors": part.weights for name, part in parts.items()}
+        files |= {f"{name}.onnx": part.graph for name, part in parts.items()}
+        card = replace(card, files={name: hashlib.sha256(data).hexdigest() for name, data in files.items()})
+        identity = (card.files, card.preprocessing, card.calibration, card.operating_point)
+        card = replace(card, id=f"{card.method}-{config.fingerprint(identity)[:12]}")
+        storage.remove(storage.join(url, CARD))
+        for name, data in files.items():
+            storage.write(storage.join(url, name), data)
+        storage.write(storage.join(url, CARD), json.dumps(config.to_plain(card), indent=1).encode() + b"\n")
+        return cls(storage.absolute(url), card)
+
+    def graph(self, part: str) -> bytes:
+        return self._read(f"{part}.onnx")
+
+    def part(self, part: str) -> Part:
+        return Part(self._read(f"{part}.safetensors"), self.graph(part))
+
+    def part_id(self, part: str) -> str:
+        """The same for every folder that the part was copied into."""
+        return f"{part}-{self._digest(f'{part}.onnx')[:12]}"
+
+    def _digest(self, name: str) -> str:
+        if name not in self.card.files:
+            raise InputError(f"is a {self.card.method} model, which has no {name}", self.url)
+        return self.card.files[name]
+
+    def _read(self, name: str) -> bytes:
+        digest, url = self._digest(name), storage.join(self.url, name)
+        data = storage.read_bytes(url)
+        if hashlib.sha256(data).hexdigest() != digest:
+            raise InputError(f"is damaged: it is not the file that {CARD} describes", url)
+        return data

@@ -1,0 +1,50 @@
+"""What screening says about one input."""
+
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Literal
+
+Decision = Literal["clear", "alarm", "inconclusive"]
+
+
+@dataclass(frozen=True)
+class ModelRef:
+    id: str
+    simulated: bool  # trained on simulated data only
+
+
+@dataclass(frozen=True)
+class Finding:
+    label: str
+    score: float
+    zone: int
+
+
+@dataclass(frozen=True)
+class Result:
+    input: str
+    lane: str
+    decision: Decision
+    reason: str | None
+    threshold: float
+    model: ModelRef
+    zones: tuple[float, ...] | None = None  # body: 17 probabilities, unless the scan could not be screened
+    findings: tuple[Finding, ...] = ()
+    rejected: bool = False  # the input could not be read at all
+
+    def __post_init__(self) -> None:
+        if (self.decision == "alarm") != bool(self.findings):
+            raise ValueError("a result is an alarm exactly when it has findings")
+        if self.decision == "inconclusive" and not self.reason:
+            raise ValueError("an inconclusive result needs a reason")
+        if self.decision == "clear" and not all(score < self.threshold for score in self.zones or ()):
+            raise ValueError("a clear result has every score under the threshold")
+
+    def unless_unproven(self, input_simulated: bool) -> "Result":
+        """A model that has seen only simulations cannot vouch for anything else."""
+        if self.decision == "clear" and self.model.simulated and not input_simulated:
+            reason = "the model was trained on simulated data only and cannot clear other input (--allow-simulated)"
+            return replace(self, decision="inconclusive", reason=reason)
+        return self
+
+    def to_json(self) -> dict[str, Any]:
+        return {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(self).items()}

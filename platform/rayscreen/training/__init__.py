@@ -1,0 +1,1 @@
+"""The Task interface and the one training loop."""

@@ -1,0 +1,54 @@
+"""The state of one fit after an epoch, as one safetensors file that is replaced whole."""
+
+import json
+from dataclasses import dataclass
+
+import numpy as np
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from rayscreen.io import storage
+from rayscreen.io.errors import InputError
+
+FORMAT_VERSION = 1
+_FILE = "checkpoint.safetensors"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    weights: dict[str, Tensor]
+    optimizer: dict[int, dict[str, Tensor]]  # by the index of the parameter
+    predictions: np.ndarray  # for the validation rows
+    history: list[dict[str, float]]  # one entry for each epoch done
+
+    def write(self, folder: str) -> None:
+        record = json.dumps({"format_version": FORMAT_VERSION, "history": self.history}).encode()
+        tensors = {f"weights/{name}": tensor for name, tensor in self.weights.items()}
+        tensors |= {f"optimizer/{i}/{k}": v for i, state in self.optimizer.items() for k, v in state.items()}
+        tensors["predictions"] = torch.from_numpy(self.predictions)
+        tensors["record"] = torch.frombuffer(bytearray(record), dtype=torch.uint8)
+        data = safetensors.torch.save({name: t.detach().cpu().contiguous() for name, t in tensors.items()})
+        storage.write(storage.join(folder, _FILE), data)
+
+    @classmethod
+    def read(cls, folder: str) -> "Checkpoint | None":
+        url = storage.join(folder, _FILE)
+        if not storage.exists(url):
+            return None
+        try:
+            tensors = safetensors.torch.load(storage.read_bytes(url))
+        except safetensors.SafetensorError as error:
+            raise InputError(f"is damaged ({error}); remove it to train this fit afresh", url) from None
+        record = json.loads(tensors.pop("record").numpy().tobytes())
+        if record["format_version"] > FORMAT_VERSION:
+            raise InputError("was written by a newer rayscreen; upgrade to resume from it", url)
+        checkpoint = cls({}, {}, tensors.pop("predictions").numpy(), record["history"])
+        for key, tensor in tensors.items():
+            match key.split("/"):
+                case ["weights", name]:
+                    checkpoint.weights[name] = tensor
+                case ["optimizer", index, name]:
+                    checkpoint.optimizer.setdefault(int(index), {})[name] = tensor
+        return checkpoint

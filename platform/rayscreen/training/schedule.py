@@ -1,0 +1,36 @@
+"""How long and how fast to train."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from rayscreen.config import require
+
+
+@dataclass(frozen=True)
+class Schedule:
+    epochs: int
+    batch_size: int  # of all workers together, so that their number changes speed and not the recipe
+    learning_rate: float
+    final_learning_rate: float = 0.0
+    warm_up: float = 0.05  # these three are shares of all steps
+    decay_from: float = 0.05
+    decay_until: float = 1.0
+    weight_decay: float = 0.0
+    precision: Literal["auto", "float32"] = "auto"  # auto is bfloat16 on hardware that computes in it
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        require(self.epochs >= 1, "epochs must be 1 or more")
+        require(self.batch_size >= 2, "batch_size must be 2 or more")
+        require(0 <= self.final_learning_rate <= self.learning_rate <= 10, "learning_rate must be from final_learning_rate to 10")
+        require(0 <= self.warm_up <= self.decay_from < self.decay_until <= 1, "warm_up, decay_from and decay_until must rise from 0 to 1")
+        require(self.weight_decay >= 0 and self.seed >= 0, "weight_decay and seed must not be negative")
+
+    def rate(self, done: float) -> float:
+        """The learning rate once the share `done` of all steps is made: a ramp, flat, a half cosine, flat."""
+        if done < self.warm_up:
+            return self.learning_rate * done / self.warm_up
+        decayed = min(max((done - self.decay_from) / (self.decay_until - self.decay_from), 0), 1)
+        span = self.learning_rate - self.final_learning_rate
+        return self.final_learning_rate + span * (1 + math.cos(math.pi * decayed)) / 2

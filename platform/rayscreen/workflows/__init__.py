@@ -1,0 +1,1 @@
+"""One function per verb; the command line, jobs and Python call these."""

@@ -1,0 +1,102 @@
+"""`preprocess`: from a folder of scans to a crop store."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+from rayscreen.body.labels import FILE_NAME, ZoneTable, read_labels
+from rayscreen.body.pose.estimator import PART, Refine, open_pose_model
+from rayscreen.body.scans.discovery import ScanPath, find_data_set
+from rayscreen.body.scans.readers import read_scan, read_scanner
+from rayscreen.body.segmentation import Segmenter
+from rayscreen.body.zones.store import CropStore, Entry, Settings
+from rayscreen.io import storage
+from rayscreen.io.errors import InputError, blaming
+from rayscreen.workflows.batches import run_each
+
+
+@dataclass(frozen=True)
+class Preprocessed:
+    store: CropStore
+    entries: list[Entry]  # one for each scan found
+    unchanged: int  # how many of those were done already
+    kept: int  # scans in the store that were not among those found
+
+
+def find_labels(data: str, labels: str | None) -> ZoneTable | None:
+    """The labels named, or else those that lie with the scans or in the crop store."""
+    if labels:
+        return read_labels(labels)
+    if CropStore.is_at(data):
+        url = CropStore.open(data).labels_url
+        return read_labels(url) if storage.exists(url) else None
+    files = storage.listing(data)[1] if storage.is_folder(data) else []
+    names = [name for name in files if name.lower() == FILE_NAME]
+    return read_labels(storage.join(data, names[0])) if names else None
+
+
+def preprocess(
+    scans: str,
+    out: str,
+    *,
+    labels: str | None = None,
+    refine: Refine = "ransac",
+    pose: str | None = None,
+    scanner: str | None = None,
+    overwrite: bool = False,
+) -> Preprocessed:
+    """Bring the store in `out` up to date: only scans that are new, changed or were rejected are read."""
+    found, table = find_data_set(scans), find_labels(scans, labels)
+    pose_model = open_pose_model(pose)
+    settings = Settings(pose_model.part_id(PART), refine, read_scanner(scanner))
+    _check_destination(out, settings, overwrite)
+    store = CropStore.begin(out, settings, pose_model)
+    if table:
+        store.add_labels(table)
+
+    stored = store.entries()
+    done = {scan.id: entry for scan in found if (entry := stored.get(scan.id)) and _is_current(entry, scan, settings)}
+    unchanged, todo = len(done), [scan for scan in found if scan.id not in done]
+    done |= {entry.id: entry for entry in run_each("Preprocessing", partial(_Cropper, store), todo)}
+
+    others = {scan_id: entry for scan_id, entry in stored.items() if scan_id not in done}
+    stale = [key for key, entry in others.items() if not entry or entry.status != "usable" or entry.settings != settings]
+    store.finish(remove=stale)
+    return Preprocessed(store, [done[scan.id] for scan in found], unchanged, len(others) - len(stale))
+
+
+def _check_destination(out: str, settings: Settings, overwrite: bool) -> None:
+    if CropStore.is_at(out):
+        if CropStore.open(out).settings != settings and not overwrite:
+            raise InputError("was made with another pose model, refinement or scanner; --overwrite redoes it", out)
+    elif storage.exists(out) and (not storage.is_folder(out) or any(storage.listing(out))):
+        raise InputError("is in the way: a crop store needs a new or empty folder", out)
+
+
+def _is_current(entry: Entry, scan: ScanPath, settings: Settings) -> bool:
+    try:
+        return entry.status != "rejected" and entry.settings == settings and entry.stamp == scan.stamp()
+    except (OSError, InputError):
+        return False
+
+
+class _Cropper:
+    def __init__(self, store: CropStore) -> None:
+        self._store = store
+        self._segment = Segmenter(store.pose_model(), store.settings.refine)
+
+    def __call__(self, path: ScanPath) -> Entry:
+        entry, crops = Entry(path.id, path.given, "", self._store.settings, "rejected"), None
+        try:
+            with blaming(path.url):
+                stamp = path.stamp()  # before reading, so that a change in between is seen next time
+            scan = read_scan(path.url, entry.settings.scanner)
+        except InputError as error:
+            entry = replace(entry, reason=error.within(path.url))
+        else:
+            segmentation = self._segment(scan)
+            entry = replace(entry, stamp=stamp, status="unusable", reason=segmentation.reason, simulated=scan.simulated)
+            if segmentation.usable:
+                crops = segmentation.crops()
+                entry = replace(entry, status="usable", digest=crops.digest())
+        self._store.write(entry, crops)
+        return entry

@@ -1,0 +1,83 @@
+"""What every kind of training shares: its folder, its config, resuming, and running its fits."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from rayscreen import config
+from rayscreen.distributed.fitting import Hardware, fit_all
+from rayscreen.io import progress, storage
+from rayscreen.io.errors import InputError
+from rayscreen.models.folder import CARD, Card, ModelFolder, Part
+from rayscreen.training.checkpoints import Checkpoint
+from rayscreen.training.loop import Fit
+
+Config = TypeVar("Config")
+
+
+@dataclass(frozen=True)
+class Run:
+    """One training run in the folder `out`: the model, `checkpoints/`, and until it ends `.work/`."""
+
+    out: str
+    preset: str = "fast"
+    config_file: str | None = None
+    epochs: int | None = None
+    resume: bool = False
+    overwrite: bool = False
+    hardware: Hardware = Hardware()  # noqa: RUF009
+
+    def configure(self, presets: Mapping[str, Config]) -> Config:
+        config.require(self.preset in presets, f"--preset is one of {', '.join(presets)} here, not {self.preset!r}")
+        chosen = config.from_file(presets[self.preset], self.config_file)
+        return chosen if self.epochs is None else config.override(chosen, {"schedule": {"epochs": self.epochs}})
+
+    def work(self, *names: str) -> str:
+        return storage.join(storage.absolute(self.out), ".work", *names)
+
+    def checkpoints(self, *names: str) -> str:
+        return storage.join(storage.absolute(self.out), "checkpoints", *names)
+
+    def check_folder(self) -> None:
+        """Refuse, before any long work, to replace what the user did not ask to have replaced."""
+        config.require(not (self.resume and self.overwrite), "give --resume or --overwrite, not both")
+        started, finished = storage.exists(self.checkpoints("run.json")), storage.exists(storage.join(self.out, CARD))
+        if storage.exists(self.out) and not storage.is_folder(self.out):
+            raise InputError("is a file, not a folder", self.out)
+        if not started and storage.is_folder(self.checkpoints()) and any(storage.listing(self.checkpoints())):
+            raise InputError("holds files that rayscreen did not write; train into another folder", self.checkpoints())
+        if self.resume and finished and not started:
+            raise InputError("has no checkpoints to resume from", self.out)
+        if (started or finished) and not (self.resume or self.overwrite):
+            held = "a model" if finished else "an unfinished run"
+            raise InputError(f"holds {held}; --resume carries on from it and --overwrite starts afresh", self.out)
+
+    def fit(self, fits: Sequence[Fit], settings: Any, data_fingerprint: str) -> list[Checkpoint]:
+        self._claim(settings, data_fingerprint)
+        epochs_done = [len(found.history) if (found := Checkpoint.read(fit.folder)) else 0 for fit in fits]
+        todo = [fit for fit, done in zip(fits, epochs_done) if done < fit.schedule.epochs]
+        if todo:
+            with progress.track("Training", 100 * len(todo)) as report:
+                fit_all(todo, self.hardware, lambda: report(100 * sum(fit.progress() for fit in todo)))
+        return [fit.outcome() for fit in fits]
+
+    def finish(self, card: Card, parts: dict[str, Part]) -> ModelFolder:
+        model = ModelFolder.write(self.out, card, parts)
+        storage.remove(self.work())
+        return model
+
+    def _claim(self, settings: Any, data_fingerprint: str) -> None:
+        """Checkpoints belong to one data set and one config, in which only the number of epochs may change."""
+        plain = config.to_plain(settings)
+        del plain["schedule"]["epochs"]
+        identity, url = json.loads(json.dumps({"data": data_fingerprint, "config": plain})), self.checkpoints("run.json")
+        if self.resume and storage.exists(url):
+            earlier = json.loads(storage.read_bytes(url))
+            for key in (key for key in identity if earlier[key] != identity[key]):
+                raise InputError(f"cannot be resumed: the {key} has changed; --overwrite starts afresh", self.out)
+            return
+        if storage.exists(url):
+            for folder in storage.listing(self.checkpoints())[0]:
+                storage.remove(self.checkpoints(folder))
+        storage.write(url, json.dumps(identity, indent=1).encode())

@@ -1,0 +1,37 @@
+"""`simulate`: write a labelled data set."""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from rayscreen.body.geometry import VIEWS, ZONES
+from rayscreen.body.labels import FILE_NAME, ZoneTable, read_labels
+from rayscreen.body.simulator.scans import Simulation
+from rayscreen.config import require
+from rayscreen.io import storage
+from rayscreen.io.errors import InputError
+from rayscreen.workflows.batches import run_each
+
+_SCANS_PER_PERSON = 4
+
+
+def simulate_body(out: str, count: int, seed: int = 0, people: int | None = None, views: int = VIEWS) -> ZoneTable:
+    """Scans of other seeds that are already in `out` stay, and keep their labels."""
+    require(count >= 1, "--count must be 1 or more")
+    if people is None:
+        people = max(math.ceil(count / _SCANS_PER_PERSON), min(count, 3))
+    simulation, out = Simulation(seed, people, views), storage.absolute(out)
+    labels_url = storage.join(out, FILE_NAME)
+    labels = read_labels(labels_url) if storage.exists(labels_url) else ZoneTable({})
+    if not all(Simulation.is_person(labels.people.get(scan, "")) for scan in labels.values):
+        raise InputError("holds labels that were not simulated; simulate into another folder", labels_url)
+
+    for _ in run_each("Simulating", lambda: partial(simulation.write, out), range(count)):
+        pass
+    for index in range(count):
+        scan = simulation.scan_id(index)
+        labels.values[scan] = np.isin(ZONES, [threat.zone for threat in simulation.threats(index)]).astype(float)
+        labels.people[scan] = simulation.person(index)
+    labels.write(labels_url)
+    return labels

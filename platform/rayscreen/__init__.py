@@ -11,12 +11,7 @@ if TYPE_CHECKING:
 
 __all__ = ["InputError", "load", "read_scan", "segment"]
 
-_HOMES = {
-    "InputError": "io.errors",
-    "load": "lanes",
-    "read_scan": "body.scans.readers",
-    "segment": "body.segmentation",
-}
+_HOMES = {"InputError": "io.errors", "load": "lanes", "read_scan": "body.scans.readers", "segment": "body.segmentation"}
 
 
 def __getattr__(name: str) -> Any:

@@ -30,6 +30,7 @@ class Result:
     zones: tuple[float, ...] | None = None  # body: 17 probabilities, unless the scan could not be screened
     findings: tuple[Finding, ...] = ()
     rejected: bool = False  # the input could not be read at all
+    simulated_input: bool = False
 
     def __post_init__(self) -> None:
         if (self.decision == "alarm") != bool(self.findings):
@@ -39,9 +40,9 @@ class Result:
         if self.decision == "clear" and not all(score < self.threshold for score in self.zones or ()):
             raise ValueError("a clear result has every score under the threshold")
 
-    def unless_unproven(self, input_simulated: bool) -> "Result":
+    def unless_unproven(self) -> "Result":
         """A model that has seen only simulations cannot vouch for anything else."""
-        if self.decision == "clear" and self.model.simulated and not input_simulated:
+        if self.decision == "clear" and self.model.simulated and not self.simulated_input:
             reason = "the model was trained on simulated data only and cannot clear other input (--allow-simulated)"
             return replace(self, decision="inconclusive", reason=reason)
         return self

@@ -27,9 +27,7 @@ LANDMARKS = (*JOINTS, "right_fingers", "left_fingers", "right_toes", "left_toes"
 AT = {name: index for index, name in enumerate(LANDMARKS)}
 SIDES = {"right": -1, "left": 1}  # the sign of X
 SIDE_OF = np.array([SIDES.get(name.split("_")[0], 0) for name in LANDMARKS])
-MIRROR = np.array(
-    [AT[n.replace("left", "right") if "left" in n else n.replace("right", "left")] for n in LANDMARKS]
-)
+MIRROR = np.array([AT[n.replace("left", "right") if "left" in n else n.replace("right", "left")] for n in LANDMARKS])
 BONES = (
     ("head", "neck"),
     ("neck", "pelvis"),

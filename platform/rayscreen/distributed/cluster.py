@@ -25,6 +25,7 @@ def connect() -> None:
         os.environ.update(offline_switches())
         os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
     os.environ.setdefault("RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO", "0")  # or Ray warns of this coming default
+    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")  # its C++ core writes advice to our stderr
     import ray
 
     quiet = {"logging_level": logging.ERROR, "log_to_driver": False}

@@ -46,15 +46,20 @@ def _scaling(hardware: Hardware, fits: int) -> Any:
     logging.getLogger("ray.train").setLevel(logging.CRITICAL)
     cpus, gpus = cluster.capacity("CPU") or [1], sum(cluster.capacity("GPU"))
     gpu = gpus > 0 if hardware.gpu is None else hardware.gpu
-    require(not gpu or gpus >= hardware.workers, f"--workers {hardware.workers} needs a GPU for each, and the cluster has {gpus:g}")
+    require(
+        not gpu or gpus >= hardware.workers,
+        f"--workers {hardware.workers} needs a GPU for each, and the cluster has {gpus:g}",
+    )
     most = sum(math.floor(count / _LEAST_CPU) for count in cpus)
-    require(hardware.workers <= most, f"--workers {hardware.workers} is more than the {most} that the cluster has CPUs for")
+    require(
+        hardware.workers <= most, f"--workers {hardware.workers} is more than the {most} that the cluster has CPUs for"
+    )
     share = min(sum(cpus) / (fits * hardware.workers), min(cpus), 1 if gpu else math.inf)
     cpu = math.floor(share) if share >= 1 else _LEAST_CPU
     return ScalingConfig(num_workers=hardware.workers, use_gpu=gpu, resources_per_worker={"CPU": cpu})
 
 
-def _in_thread(function: Callable[..., None], *arguments: Any) -> Future:
+def _in_thread(function: Callable[..., object], *arguments: Any) -> Future:
     """A daemon thread, unlike an executor's, lets an error or Ctrl-C end the program."""
     future: Future = Future()
 

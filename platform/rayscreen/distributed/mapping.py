@@ -38,9 +38,7 @@ class _Actor:
             return error
 
 
-def map_on_actors(
-    start: Callable[[], Callable[[Item], Output]], items: Sequence[Item]
-) -> Iterator[tuple[int, Output]]:
+def map_on_actors(start: Callable[[], Callable[[Item], Output]], items: Sequence[Item]) -> Iterator[tuple[int, Output]]:
     """Each item's index and output, as they finish. Every actor calls `start` once for its function."""
     cluster.connect()
     import ray.data
@@ -54,7 +52,7 @@ def map_on_actors(
     numbered = list(enumerate(items))
     blocks = [{"items": pickle.dumps(numbered[at : at + size])} for at in range(0, len(items), size)]
     outputs = ray.data.from_items(blocks, override_num_blocks=len(blocks)).map_batches(
-        _Actor,  # type: ignore[arg-type]
+        _Actor,
         fn_constructor_args=(start,),
         batch_size=None,
         compute=ray.data.ActorPoolStrategy(min_size=1, initial_size=actors, max_size=actors),

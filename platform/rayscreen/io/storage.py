@@ -95,9 +95,7 @@ def stamp(url: str) -> str:
     """Changes whenever the file does, without reading it."""
     fs, path = locate(url)
     info = fs.info(path)
-    return ":".join(
-        str(info[key]) for key in ("size", "mtime", "ETag", "etag", "LastModified") if key in info
-    )
+    return ":".join(str(info[key]) for key in ("size", "mtime", "ETag", "etag", "LastModified") if key in info)
 
 
 @contextmanager

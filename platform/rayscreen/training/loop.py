@@ -51,7 +51,9 @@ class _Trainer:
         self.rank, self.world = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
         torch.manual_seed(self.schedule.seed)
         self.module = self.task.build().to(device)
-        self.optimizer = torch.optim.AdamW(self.module.parameters(), weight_decay=self.schedule.weight_decay, fused=True)
+        self.optimizer = torch.optim.AdamW(
+            self.module.parameters(), weight_decay=self.schedule.weight_decay, fused=True
+        )
         mixed = self.schedule.precision == "auto" and _computes_in_bfloat16(device)
         self.autocast = torch.autocast(device.type, torch.bfloat16, enabled=mixed)
         self.reported = 0.0
@@ -95,7 +97,7 @@ class _Trainer:
             with self.autocast:
                 losses = replica(batch)
             self.optimizer.zero_grad()
-            sum(losses.values()).backward()
+            torch.stack(list(losses.values())).sum().backward()
             self.optimizer.step()
             for name, loss in losses.items():
                 totals[name] += loss.detach()
@@ -114,7 +116,7 @@ class _Trainer:
         if self.world > 1:
             for buffer in self.module.buffers():
                 dist.broadcast(buffer, 0)
-        rows, size = np.array_split(self.task.validation_rows(), self.world)[self.rank], self.schedule.batch_size
+        rows, size = (np.array_split(self.task.validation_rows(), self.world)[self.rank], self.schedule.batch_size)
         batches = self._prefetched([rows[start : start + size] for start in range(0, len(rows), size)])
         mine = [self.task.predict(self.module, batch).float().cpu().numpy() for batch in batches]
         return np.concatenate([part for rank in self._gather(mine) for part in rank])

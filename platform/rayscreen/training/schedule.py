@@ -23,8 +23,14 @@ class Schedule:
     def __post_init__(self) -> None:
         require(self.epochs >= 1, "epochs must be 1 or more")
         require(self.batch_size >= 2, "batch_size must be 2 or more")
-        require(0 <= self.final_learning_rate <= self.learning_rate <= 10, "learning_rate must be from final_learning_rate to 10")
-        require(0 <= self.warm_up <= self.decay_from < self.decay_until <= 1, "warm_up, decay_from and decay_until must rise from 0 to 1")
+        require(
+            0 <= self.final_learning_rate <= self.learning_rate <= 10,
+            "learning_rate must be from final_learning_rate to 10",
+        )
+        require(
+            0 <= self.warm_up <= self.decay_from < self.decay_until <= 1,
+            "warm_up, decay_from and decay_until must rise from 0 to 1",
+        )
         require(self.weight_decay >= 0 and self.seed >= 0, "weight_decay and seed must not be negative")
 
     def rate(self, done: float) -> float:

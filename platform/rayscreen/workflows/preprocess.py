@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
-from rayscreen.body.labels import FILE_NAME, ZoneTable, read_labels
 from rayscreen.body.pose.estimator import PART, Refine, open_pose_model
 from rayscreen.body.scans.discovery import ScanPath, find_data_set
 from rayscreen.body.scans.readers import read_scan, read_scanner
@@ -12,6 +11,14 @@ from rayscreen.body.zones.store import CropStore, Entry, Settings
 from rayscreen.io import storage
 from rayscreen.io.errors import InputError, blaming
 from rayscreen.workflows.batches import run_each
+from rayscreen.workflows.labelled import find_labels
+
+
+@dataclass(frozen=True)
+class Preparation:
+    refine: Refine = "ransac"
+    pose: str | None = None  # a model folder
+    scanner: str | None = None  # a profile's file
 
 
 @dataclass(frozen=True)
@@ -22,32 +29,14 @@ class Preprocessed:
     kept: int  # scans in the store that were not among those found
 
 
-def find_labels(data: str, labels: str | None) -> ZoneTable | None:
-    """The labels named, or else those that lie with the scans or in the crop store."""
-    if labels:
-        return read_labels(labels)
-    if CropStore.is_at(data):
-        url = CropStore.open(data).labels_url
-        return read_labels(url) if storage.exists(url) else None
-    files = storage.listing(data)[1] if storage.is_folder(data) else []
-    names = [name for name in files if name.lower() == FILE_NAME]
-    return read_labels(storage.join(data, names[0])) if names else None
-
-
 def preprocess(
-    scans: str,
-    out: str,
-    *,
-    labels: str | None = None,
-    refine: Refine = "ransac",
-    pose: str | None = None,
-    scanner: str | None = None,
-    overwrite: bool = False,
+    scans: str, out: str, *, labels: str | None = None, preparation: Preparation | None = None, overwrite: bool = False
 ) -> Preprocessed:
     """Bring the store in `out` up to date: only scans that are new, changed or were rejected are read."""
     found, table = find_data_set(scans), find_labels(scans, labels)
-    pose_model = open_pose_model(pose)
-    settings = Settings(pose_model.part_id(PART), refine, read_scanner(scanner))
+    preparation = preparation or Preparation()
+    pose_model = open_pose_model(preparation.pose)
+    settings = Settings(pose_model.part_id(PART), preparation.refine, read_scanner(preparation.scanner))
     _check_destination(out, settings, overwrite)
     store = CropStore.begin(out, settings, pose_model)
     if table:
@@ -59,7 +48,9 @@ def preprocess(
     done |= {entry.id: entry for entry in run_each("Preprocessing", partial(_Cropper, store), todo)}
 
     others = {scan_id: entry for scan_id, entry in stored.items() if scan_id not in done}
-    stale = [key for key, entry in others.items() if not entry or entry.status != "usable" or entry.settings != settings]
+    stale = [
+        key for key, entry in others.items() if not entry or entry.status != "usable" or entry.settings != settings
+    ]
     store.finish(remove=stale)
     return Preprocessed(store, [done[scan.id] for scan in found], unchanged, len(others) - len(stale))
 

@@ -42,7 +42,7 @@ class Run:
     def check_folder(self) -> None:
         """Refuse, before any long work, to replace what the user did not ask to have replaced."""
         config.require(not (self.resume and self.overwrite), "give --resume or --overwrite, not both")
-        started, finished = storage.exists(self.checkpoints("run.json")), storage.exists(storage.join(self.out, CARD))
+        started, finished = (storage.exists(self.checkpoints("run.json")), storage.exists(storage.join(self.out, CARD)))
         if storage.exists(self.out) and not storage.is_folder(self.out):
             raise InputError("is a file, not a folder", self.out)
         if not started and storage.is_folder(self.checkpoints()) and any(storage.listing(self.checkpoints())):
@@ -53,8 +53,7 @@ class Run:
             held = "a model" if finished else "an unfinished run"
             raise InputError(f"holds {held}; --resume carries on from it and --overwrite starts afresh", self.out)
 
-    def fit(self, fits: Sequence[Fit], settings: Any, data_fingerprint: str) -> list[Checkpoint]:
-        self._claim(settings, data_fingerprint)
+    def fit(self, fits: Sequence[Fit]) -> list[Checkpoint]:
         epochs_done = [len(found.history) if (found := Checkpoint.read(fit.folder)) else 0 for fit in fits]
         todo = [fit for fit, done in zip(fits, epochs_done) if done < fit.schedule.epochs]
         if todo:
@@ -67,11 +66,14 @@ class Run:
         storage.remove(self.work())
         return model
 
-    def _claim(self, settings: Any, data_fingerprint: str) -> None:
+    def claim(self, settings: Any, data_fingerprint: str) -> None:
         """Checkpoints belong to one data set and one config, in which only the number of epochs may change."""
         plain = config.to_plain(settings)
         del plain["schedule"]["epochs"]
-        identity, url = json.loads(json.dumps({"data": data_fingerprint, "config": plain})), self.checkpoints("run.json")
+        identity, url = (
+            json.loads(json.dumps({"data": data_fingerprint, "config": plain})),
+            self.checkpoints("run.json"),
+        )
         if self.resume and storage.exists(url):
             earlier = json.loads(storage.read_bytes(url))
             for key in (key for key in identity if earlier[key] != identity[key]):

@@ -39,8 +39,9 @@ def train_pose(data: str, run: Run) -> ModelFolder:
         return url
 
     work, fingerprint = run.work("examples"), config.fingerprint(truths)
+    run.claim(settings, fingerprint)
     task = PoseTask(list(run_each("Reading scans", lambda: prepare, scans)), held_out)
-    (outcome,) = run.fit([Fit(task, settings.schedule, run.checkpoints(PART))], settings, fingerprint)
+    (outcome,) = run.fit([Fit(task, settings.schedule, run.checkpoints(PART))])
 
     losses = PoseLosses()
     losses.load_state_dict(outcome.weights)

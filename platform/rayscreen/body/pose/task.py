@@ -50,7 +50,7 @@ def _distance_mm(offsets: Tensor) -> Tensor:
 class PoseLosses(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.network = PoseNet().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network = PoseNet().to(memory_format=torch.channels_last)
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         views, gt_landmarks = batch["view"], batch["landmarks"]

@@ -1,6 +1,5 @@
 """Which scans a user's paths name."""
 
-import os
 import posixpath
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -33,11 +32,11 @@ class ScanPath:
         return config.fingerprint({name: storage.stamp(storage.join(self.url, name)) for name in names})
 
 
-def find_scans(inputs: Iterable[storage.Location]) -> list[ScanPath]:
+def find_scans(inputs: Iterable[str]) -> list[ScanPath]:
     """Files stand for themselves and folders for the scans below them. A folder with none stands for itself,
     so that reading it gives the user a cause."""
     found = []
-    for given in map(os.fspath, inputs):
+    for given in inputs:
         below = _scans_below(given) if storage.is_folder(given) else []
         found += [ScanPath.of(path) for path in below or [given]]
     return list({scan.url: scan for scan in found}.values())

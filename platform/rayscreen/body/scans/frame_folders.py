@@ -36,8 +36,7 @@ def read_frames(folder: str) -> np.ndarray:
     if all(numbers) and len({int(number[1]) for number in numbers if number}) not in (1, len(names)):
         raise InputError("two of its frames have the same number")
     frames = [
-        images.read_image(storage.join(folder, name), lambda *size: check_shape((len(names), *size)))
-        for name in names
+        images.read_image(storage.join(folder, name), lambda *size: check_shape((len(names), *size))) for name in names
     ]
     height, width = frames[0].shape[:2]
     for name, frame in zip(names, frames):

@@ -48,9 +48,10 @@ _FIELDS = {
     "x_offset": (464, "<f4", -0.5),
     "ahis_software_version": (488, "<f4", 7.1),
 }
-HEADER = np.dtype({name: (kind, offset) for name, (offset, kind, _) in _FIELDS.items()})
+_OFFSETS, _KINDS, _ = zip(*_FIELDS.values())
+HEADER = np.dtype({"names": list(_FIELDS), "formats": _KINDS, "offsets": _OFFSETS})
 HEADER_BYTES = 512
-_WORDS = {4: np.dtype("<u2"), 7: np.dtype("<f4")}
+_WORDS: dict[int, np.dtype] = {4: np.dtype("<u2"), 7: np.dtype("<f4")}
 _SIMULATED = b"Simulated by rayscreen"
 
 

@@ -15,6 +15,8 @@ def dress(body: dict[str, Tube], rng: np.random.Generator) -> None:
         tube.relief += lumps - (lumps[:, -1:] - lumps[:, :1]) * np.linspace(-0.5, 0.5, shape[1])  # no seam
         if name.endswith("foot"):
             _ruffle(tube, (-1, 2), (12, 12), 0.5, rng)
+        else:
+            _blotches(tube, rng)
     _ruffle(body["head"], (-1, 1), (14, 12), rng.uniform(0.15, 0.5), rng)
     _shirt(body, rng)
     _trousers(body, rng)
@@ -76,6 +78,14 @@ def _trousers(body: dict[str, Tube], rng: np.random.Generator) -> None:
             _stud(leg, 0.15, 1.4, 4, rng)
             near, far, low = np.pi - sign * 0.2, np.pi - sign * 0.9, waist - 0.24
             _stroke(torso, [(waist - 0.07, near), (low, near), (low, far), (waist - 0.07, far)], 0.35, rng)
+
+
+def _blotches(tube: Tube, rng: np.random.Generator) -> None:
+    """Damp or doubled cloth: as large and as dark or bright as a threat, but with no edge."""
+    for _ in range(rng.poisson(tube.albedo.size / 25_000)):
+        width, height = rng.uniform(25, 65, 2)
+        cells, x, y = tube.patch(rng.choice(tube.along), rng.uniform(-np.pi, np.pi), (2.5 * width, 2.5 * height))
+        tube.albedo[cells] *= np.exp(rng.normal(-0.12, 0.36) * np.exp(-((x / width) ** 2) - (y / height) ** 2))
 
 
 def _ruffle(

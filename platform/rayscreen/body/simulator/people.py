@@ -59,9 +59,7 @@ def stand(person: Person, rng: np.random.Generator) -> np.ndarray:
 def _posture(person: Person, habit: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Feet apart, elbows out and forward, hands bent in above the head."""
     tall = person.stature
-    stance, lean, lift, reach, close, tilt, bend, behind = np.clip(
-        0.75 * habit + 0.66 * rng.normal(size=8), -2.3, 2.3
-    )
+    stance, lean, lift, reach, close, tilt, bend, behind = np.clip(0.75 * habit + 0.66 * rng.normal(size=8), -2.3, 2.3)
     at: dict[str, np.ndarray] = {}
     feet = np.array([rng.normal(0, 14), FIELD_MM[1] - rng.uniform(15, 70), 108 + 22 * behind])
     spread, leg = 178 + 30 * stance, 0.485 * tall * person.legs
@@ -72,9 +70,7 @@ def _posture(person: Person, habit: np.ndarray, rng: np.random.Generator) -> np.
     at["neck"] = at["pelvis"] + 0.305 * tall * rng.normal(1, 0.025) / person.legs**0.7 * trunk
     nod = unit(UP + rng.normal(0.2, 0.16) * FORWARD + rng.normal(0, 0.05) * LEFT)
     at["head"] = at["neck"] + tall * rng.normal(0.094, 0.007) * nod
-    at["belly"] = (
-        at["pelvis"] + 0.27 * (at["neck"] - at["pelvis"]) + (104 * person.girth + person.belly) * FORWARD
-    )
+    at["belly"] = at["pelvis"] + 0.27 * (at["neck"] - at["pelvis"]) + (104 * person.girth + person.belly) * FORWARD
     twist = rng.normal(0, 0.06)
     for side, sign in SIDES.items():
         out = sign * LEFT

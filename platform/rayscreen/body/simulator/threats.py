@@ -64,12 +64,13 @@ def conceal(threat: Threat, body: dict[str, Tube], rng: np.random.Generator) -> 
     across, down = x * np.cos(slant) + y * np.sin(slant), y * np.cos(slant) - x * np.sin(slant)
     inside = _depth_inside(threat.shape, across * rng.choice([-1, 1]), down, half_width, half_length, rng)
     cover = np.clip(inside / 4 + 0.5, 0, 1)
-    contrast = rng.uniform(0.55, 1)
+    contrast = rng.uniform(0.45, 1)
     shadow = np.exp(-(((inside + 2) / rng.uniform(4, 7)) ** 2))
+    shadow *= (0.8 + 0.3 * noise(x.shape, (45, 45), rng)).clip(0, 1)  # tape and cloth break the outline
     glint = np.exp(-(((inside - 7) / 3.5) ** 2)) * (1 + 0.6 * noise(x.shape, (30, 30), rng)).clip(0)
     beneath = tube.albedo[cells]
     face = _face(threat.material, 0.65 + 0.35 * cv2.blur(beneath, (3, 3)), inside, contrast, rng)
-    rim = (1 - 0.8 * contrast * shadow) * (1 + rng.uniform(0, 0.7) * glint)
+    rim = (1 - 0.8 * contrast * shadow) * (1 + rng.uniform(0, 0.6) * contrast * glint)
     tube.albedo[cells] = (cover * face + (1 - cover) * beneath) * rim
     tube.relief[cells] += rng.uniform(5, 20) * np.sin(np.pi / 2 * np.clip(inside / rng.uniform(9, 22), 0, 1))
     tube.zone[cells] = np.where(inside > 0, threat.zone, tube.zone[cells])
@@ -99,9 +100,7 @@ def _depth_inside(
     return oval + 2 + 6 * noise(x.shape, (40, 40), rng)
 
 
-def _face(
-    material: str, skin: np.ndarray, inside: np.ndarray, contrast: float, rng: np.random.Generator
-) -> np.ndarray:
+def _face(material: str, skin: np.ndarray, inside: np.ndarray, contrast: float, rng: np.random.Generator) -> np.ndarray:
     """The albedo within the outline."""
     grain = rng.uniform(8, 18)
     texture = noise(inside.shape, (grain, grain), rng)

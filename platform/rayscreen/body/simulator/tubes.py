@@ -1,5 +1,6 @@
 """The body's surface: each part is a tube, sampled on a grid of rings on which clothes and threats are drawn."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import cv2
@@ -85,9 +86,7 @@ def _tube(stations: dict[float, Station], front: np.ndarray, side: np.ndarray, b
     sideways *= np.sign((sideways @ side).sum())
     angles = _angles(int(2 * np.pi * table[:, 4:].max() / STEP_MM))
     depth = np.where(np.cos(angles) > 0, to_front, to_back)
-    radius = (np.abs(np.sin(angles) / half_width) ** boxy + np.abs(np.cos(angles) / depth) ** boxy) ** (
-        -1 / boxy
-    )
+    radius = (np.abs(np.sin(angles) / half_width) ** boxy + np.abs(np.cos(angles) / depth) ** boxy) ** (-1 / boxy)
     blank = np.zeros_like(radius)
     return Tube(
         table[:, 0], centres, forwards.astype("f4"), sideways.astype("f4"),
@@ -95,9 +94,7 @@ def _tube(stations: dict[float, Station], front: np.ndarray, side: np.ndarray, b
     )  # fmt: skip
 
 
-def _chain(
-    joints: list[np.ndarray], radii: dict[float, tuple[float, ...]], scale: float
-) -> dict[float, Station]:
+def _chain(joints: list[np.ndarray], radii: Mapping[float, tuple[float, ...]], scale: float) -> dict[float, Station]:
     """Stations along jointed bones: 0 is the first joint, 1 the second, and so on."""
     stations = {}
     for along, (width, front, back) in radii.items():
@@ -116,8 +113,7 @@ def build_body(person: Person, pose: np.ndarray, rng: np.random.Generator) -> di
     body = {"torso": _torso(person, at, front, left, rng), "head": _head(at, front, left, rng)}
     for side, sign in SIDES.items():
         hip, knee, ankle, toes, *arm = (
-            at[f"{side}_{name}"]
-            for name in ("hip", "knee", "ankle", "toes", "shoulder", "elbow", "wrist", "fingers")
+            at[f"{side}_{name}"] for name in ("hip", "knee", "ankle", "toes", "shoulder", "elbow", "wrist", "fingers")
         )
         legs = {
             -0.22: (40, 40, 45), -0.05: (76, 78, 92), 0.2: (84, 86, 88), 0.55: (71, 76, 70),

@@ -2,6 +2,8 @@
 
 import hashlib
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, TypeVar
 
 import cv2
 import numpy as np
@@ -10,6 +12,8 @@ from rayscreen.body.frames import HALF
 from rayscreen.body.geometry import VIEWS, ZONES, to_pixels
 from rayscreen.body.zones.polygons import Polygons
 from rayscreen.body.zones.views import PAIRS
+
+Images = TypeVar("Images", bound=Any)  # an array or a tensor
 
 SIZE = 80  # the paper's 160 x 160 pixels at half scale
 MARGIN = 10  # kept on each side, for shifting, turning and zooming out
@@ -39,7 +43,7 @@ class Crops:
         return masks
 
 
-def without_margin(images: np.ndarray) -> np.ndarray:
+def without_margin(images: Images) -> Images:
     return images[..., MARGIN:-MARGIN, MARGIN:-MARGIN]
 
 
@@ -59,7 +63,7 @@ def cut(frames: np.ndarray, polygons: Polygons) -> Crops:
         window = frames[view, y : top + STORED, x : left + STORED]
         crop[y - top : y - top + window.shape[0], x - left : x - left + window.shape[1]] = window
     local = (vertices - np.repeat(corners, counts, axis=0)).astype("f4")
-    return Crops(pixels, corners, [local[a:b] for a, b in zip(starts, starts[1:])], _rcv(outlines, low, high))
+    return Crops(pixels, corners, [local[a:b] for a, b in pairwise(starts)], _rcv(outlines, low, high))
 
 
 def _rcv(outlines: list[np.ndarray], low: np.ndarray, high: np.ndarray) -> np.ndarray:

@@ -17,7 +17,9 @@ _GIRTH_MM = {"pelvis": 260, "hip": 150, "knee": 130, "ankle": 95, "neck": 90}  #
 def draw(segmentation: Segmentation, show_scan: bool = False) -> np.ndarray:
     """RGB, with 16 views in two rows. Dots are the refined joints and crosses the detections."""
     order = segmentation.scan.order
-    panels = [_panel(segmentation, index, order[index], show_scan) for index in range(0, len(order), len(order) // VIEWS)]
+    panels = [
+        _panel(segmentation, index, order[index], show_scan) for index in range(0, len(order), len(order) // VIEWS)
+    ]
     sheet = np.vstack([np.hstack(panels[at : at + _PER_ROW]) for at in range(0, VIEWS, _PER_ROW)])
     if segmentation.reason:
         _write(sheet, f"Not usable: {segmentation.reason}", (8, 44), (255, 120, 110), 0.7)

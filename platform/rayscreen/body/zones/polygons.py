@@ -49,14 +49,15 @@ _TORSO = {
     7: ((0.08, 0.68), (0, 180)),
     17: ((0.56, 1.12), (90, 270)),
 }
-_GROIN_ZONE, _GROIN_SPAN, _GROIN_DEPTH = 9, (-0.22, 0.76), 95  # from the hips (0) to the knees (1)
+_GROIN_ZONE, _GROIN_SPAN = 9, (-0.22, 0.76)  # from the hips (0) to the knees (1)
+_GROIN_REACH = (20, 95)  # sideways and in depth, from the thigh bones
 _SQUARE = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)])
 
 
 def zone_polygons(pose: Pose, quarters: np.ndarray) -> Polygons:
     views = len(quarters)
     points = _limb_points(pose.refined_mm, quarters) | _torso_points(pose)
-    polygons = {}
+    polygons: Polygons = {}
     for zone in ZONES:
         outline = np.ascontiguousarray(points[zone], "f4")
         polygons |= {(zone, view): cv2.convexHull(outline[view])[:, 0] for view in _views(zone, views)}
@@ -139,5 +140,5 @@ def _torso_points(pose: Pose) -> dict[int, np.ndarray]:
         ring = np.stack([half_width * np.sin(angles), -depth * np.cos(angles)], axis=1)
         points[zone] = moved(between("pelvis", "neck", shares), ring)
     thighs = np.concatenate([between(f"{side}_hip", f"{side}_knee", _GROIN_SPAN) for side in SIDES], axis=1)
-    points[_GROIN_ZONE] = moved(thighs, np.array([(0, -_GROIN_DEPTH), (0, _GROIN_DEPTH)]))
+    points[_GROIN_ZONE] = moved(thighs, _SQUARE * _GROIN_REACH)
     return points

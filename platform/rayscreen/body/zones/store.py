@@ -8,6 +8,7 @@ underscore are not data to pyarrow.
 import json
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal
 from urllib.parse import quote, unquote
 
@@ -171,7 +172,7 @@ class CropStore:
         return Crops(
             np.frombuffer(pixels.buffers()[1], np.uint8, len(PAIRS) * STORED**2).reshape(-1, STORED, STORED),
             np.stack([table["left"].to_numpy(), table["top"].to_numpy()], axis=1),
-            [vertices[a:b] for a, b in zip(starts, starts[1:])],
+            [vertices[a:b] for a, b in pairwise(starts)],
             rcv.flatten().to_numpy().reshape(-1, len(ZONES)),
         )
 

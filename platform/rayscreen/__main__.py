@@ -1,0 +1,3 @@
+from rayscreen.cli.main import main
+
+main()

@@ -1,0 +1,44 @@
+"""How good a set of zone probabilities is, for zones and for whole passengers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rayscreen.body.geometry import ZONE_NAMES, ZONES
+from rayscreen.evaluation.metrics import f1, log_loss, rate
+
+
+@dataclass(frozen=True)
+class Scored:
+    labels: np.ndarray  # (scans, 17) bool
+    probabilities: np.ndarray  # (scans, 17); the prior where a scan could not be screened
+    screened: np.ndarray  # (scans,) bool
+    threshold: float
+
+    def metrics(self) -> dict[str, Any]:
+        """Log-loss is over all scans. The rates are over those screened, and the rest are counted apart."""
+        labels, alarms = self.labels[self.screened], self.probabilities[self.screened] >= self.threshold
+        carrying, stopped = labels.any(axis=1), alarms.any(axis=1)
+        return {
+            "log_loss": log_loss(self.labels, self.probabilities),
+            "constant_log_loss": log_loss(self.labels, np.full(self.labels.shape, self.labels.mean())),
+            "f1": f1(labels, alarms),
+            "pd": rate(stopped[carrying]),
+            "pfa": rate(stopped[~carrying]),
+            "zone_pd": rate(alarms[labels]),
+            "zone_pfa": rate(alarms[~labels]),
+            "threshold": self.threshold,
+            "scans": len(self.labels),
+            "inconclusive": int((~self.screened).sum()),
+            "zones": [
+                {
+                    "zone": zone,
+                    "name": name,
+                    "threats": int(truth.sum()),
+                    "pd": rate(alarm[truth]),
+                    "pfa": rate(alarm[~truth]),
+                }
+                for zone, name, truth, alarm in zip(ZONES, ZONE_NAMES, labels.T, alarms.T)
+            ],
+        }

@@ -1,0 +1,34 @@
+"""A stem with its heads: what is trained and what is exported."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor, nn
+
+from rayscreen.body.raadnet.stem import Stem, pool_masks
+
+
+class RaadNet(nn.Module):
+    """Heads that share a stem share its work, as the fast preset's folds do."""
+
+    def __init__(self, stem: Stem, heads: Iterable[nn.Module]) -> None:
+        super().__init__()
+        self.stem, self.heads = stem, nn.ModuleList(heads)
+
+    def forward(
+        self, pixels: Tensor, masks: Tensor, rcv: Tensor, recolour: tuple[Tensor, Tensor] | None = None
+    ) -> Tensor:
+        """Logits (heads, B)."""
+        features = self.stem(pixels, recolour)
+        features, masks = features.reshape(*pixels.shape[:2], *features.shape[1:]), pool_masks(masks)
+        return torch.stack([head(features, masks, rcv) for head in self.heads])
+
+
+class Ensemble(nn.Module):
+    def __init__(self, members: Iterable[RaadNet]) -> None:
+        super().__init__()
+        self.members = nn.ModuleList(members)
+
+    def forward(self, pixels: Tensor, masks: Tensor, rcv: Tensor) -> Tensor:
+        """Logits (folds, B)."""
+        return torch.cat([member(pixels, masks, rcv) for member in self.members])

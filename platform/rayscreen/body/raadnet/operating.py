@@ -1,0 +1,23 @@
+"""From out-of-fold logits to the model's calibration and its alarm threshold."""
+
+import math
+
+import numpy as np
+
+from rayscreen.body.screener import THREAT
+from rayscreen.evaluation.calibration import MAX_THRESHOLD, threshold_for
+from rayscreen.models.folder import OperatingPoint
+
+
+def operating_point(labels: np.ndarray, probabilities: np.ndarray, false_alarm_rate: float) -> OperatingPoint:
+    """Both are (scans, 17). A passenger is stopped when any zone reaches the threshold."""
+    clear = ~labels.any(axis=1)
+    if clear.sum() >= math.ceil(1 / false_alarm_rate):
+        scores, who = probabilities[clear].max(axis=1), f"{clear.sum()} threat-free passengers"
+    else:  # too few to measure that rate on
+        scores, who = ((probabilities * (1 - labels)).max(axis=1), f"{len(labels)} passengers, for a threat-free zone")
+    rule = (
+        f"the lowest threshold, up to {MAX_THRESHOLD}, at which out-of-fold predictions "
+        f"stop at most {100 * false_alarm_rate:g}% of {who}"
+    )
+    return OperatingPoint(threshold_for(scores, false_alarm_rate), rule, (THREAT,), float(labels.mean()))

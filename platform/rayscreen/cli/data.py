@@ -1,0 +1,140 @@
+"""The commands that make and prepare data."""
+
+from typing import Literal
+
+from rayscreen.cli import options
+from rayscreen.cli.output import DONE, Json, account_for, print_json, print_table, say
+
+
+def simulate(
+    lane: Literal["body"],
+    out: str,
+    /,
+    *,
+    count: int,
+    seed: int = 0,
+    people: int | None = None,
+    views: Literal[16, 64] = 16,
+    json: Json = False,
+) -> int:
+    """Write simulated scans, their labels and their true joints.
+
+    Example: `rayscreen simulate body scans --count 100`
+
+    Parameters
+    ----------
+    lane
+        What to simulate.
+    out
+        The folder to write to.
+    count
+        How many scans. Each takes 10.8 MB.
+    seed
+        Different seeds give different people.
+    people
+        How many people the scans show. By default one for every four scans.
+    views
+        16 writes .aps files and 64 writes .a3daps files.
+    """
+    from rayscreen.workflows.simulate import simulate_body
+
+    labels = simulate_body(out, count, seed, people, views)
+    scans, shown = len(labels.values), len(set(labels.people.values()))
+    if json:
+        print_json({"lane": lane, "out": out, "scans": scans, "people": shown})
+    else:
+        say(f"{out} holds {scans} simulated scans of {shown} people.")
+    return DONE
+
+
+def segment(
+    scan: str,
+    /,
+    *,
+    picture: str | None = None,
+    show_scan: bool = False,
+    refine: options.Refine = "ransac",
+    pose: options.Pose = None,
+    scanner: options.Scanner = None,
+    json: Json = False,
+) -> int:
+    """Find the joints and the 17 zones of one scan.
+
+    Example: `rayscreen segment scan.aps --picture zones.png`
+
+    Parameters
+    ----------
+    scan
+        A scan file or a folder of frames.
+    picture
+        An image file to draw the zones in, on a neutral figure.
+    show_scan
+        Draw on the body image itself.
+    """
+    from rayscreen.body import segmentation
+    from rayscreen.body.zones.picture import draw
+    from rayscreen.io.images import write_image
+
+    found = segmentation.segment(scan, refine=refine, pose=pose, scanner=scanner)
+    if picture:
+        write_image(picture, draw(found, show_scan))
+    summary = found.to_json()
+    if json:
+        print_json(summary)
+    elif found.usable:
+        say(f"{scan} is usable: its views agree on the joints to a median of {summary['disagreement_mm']:.1f} mm.")
+        print_table(("joint in view 0", "x", "y"), zip(found.joint_names, *found.joints[0].round(1).T))
+    else:
+        say(f"{scan} is not usable: {found.reason}")
+    return DONE
+
+
+def preprocess(
+    scans: str,
+    out: str,
+    /,
+    *,
+    labels: options.Labels = None,
+    refine: options.Refine = "ransac",
+    pose: options.Pose = None,
+    scanner: options.Scanner = None,
+    overwrite: bool = False,
+    json: Json = False,
+) -> int:
+    """Cut scans into a Parquet crop store. A rerun does only what is missing or changed.
+
+    Example: `rayscreen preprocess scans crops`
+
+    Parameters
+    ----------
+    scans
+        A scan, or a folder with scans anywhere below it.
+    out
+        The crop store's folder.
+    overwrite
+        Redo a store that was made with other settings.
+    """
+    from rayscreen.config import to_plain
+    from rayscreen.workflows import preprocess as workflow
+    from rayscreen.workflows.labelled import Omissions
+
+    preparation = workflow.Preparation(refine, pose, scanner)
+    done = workflow.preprocess(scans, out, labels=labels, preparation=preparation, overwrite=overwrite)
+    omissions = Omissions().with_failures(done.entries)
+    counts = {
+        "scans": len(done.entries),
+        "usable": sum(entry.status == "usable" for entry in done.entries),
+        "processed": len(done.entries) - done.unchanged,
+        "unchanged": done.unchanged,
+        "kept": done.kept,
+    }
+    if json:
+        print_json(
+            {"out": out, **counts, "rejected": to_plain(omissions.rejected), "unusable": to_plain(omissions.unusable)}
+        )
+    else:
+        summary = "{usable} of {scans} scans are usable; {processed} were read and {unchanged} were unchanged."
+        say(f"{out}: {summary.format(**counts)}")
+        if done.kept:
+            say(f"It also keeps {done.kept} scans from earlier runs.")
+    return account_for(omissions)

@@ -1,0 +1,40 @@
+"""What the scripts in jobs/ run."""
+
+import shlex
+import sys
+from pathlib import Path
+
+from rayscreen.cli.main import run
+from rayscreen.cli.output import NOTHING_DONE, warn
+from rayscreen.config import read_yaml
+from rayscreen.distributed import cluster
+from rayscreen.io.errors import InputError
+
+
+def run_job(script: str) -> None:
+    """Run the verb that `script` is named for, on the cluster however few the files.
+
+    With no arguments, run the commands listed under that verb in the config.yaml beside the script.
+    """
+    verb, arguments, worst = Path(script).stem, sys.argv[1:], 0
+    try:
+        commands = [[verb, *arguments]] if arguments else _configured(verb, str(Path(script).with_name("config.yaml")))
+        if not {"-h", "--help"} & set(arguments):
+            cluster.connect()
+    except InputError as error:
+        warn(f"error: {error}")
+        sys.exit(NOTHING_DONE)
+    for command in commands:
+        status = run(command)
+        if status == NOTHING_DONE:
+            sys.exit(status)
+        worst = max(worst, status)
+    sys.exit(worst)
+
+
+def _configured(verb: str, url: str) -> list[list[str]]:
+    settings = read_yaml(url)
+    lines = settings.get(verb) if isinstance(settings, dict) else None
+    if not isinstance(lines, list) or not all(isinstance(line, str) for line in lines):
+        raise InputError(f"needs a list of commands under `{verb}:`", url)
+    return [shlex.split(line) for line in lines]

@@ -1,0 +1,49 @@
+"""The `rayscreen` command. Each command imports its workflow only when it runs, so that help is instant."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from cyclopts import App, CycloptsError, Parameter
+
+from rayscreen.cli import data, screening, training
+from rayscreen.cli.output import NOTHING_DONE, warn
+from rayscreen.io import progress
+from rayscreen.io.errors import InputError
+
+app = App(
+    name="rayscreen",
+    help="Train, evaluate and run security-screening threat detectors on Ray.",
+    version=lambda: version("rayscreen"),
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+)
+app.command(training.demo)
+app.command(data.simulate)
+app.command(data.segment)
+app.command(data.preprocess)
+app.command(training.train)
+app.command(screening.evaluate)
+app.command(screening.score)
+app.command(screening.screen)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command and give its exit status."""
+    progress.show()
+    try:
+        return app(arguments, exit_on_error=False) or 0
+    except CycloptsError:  # it has printed its own message
+        return NOTHING_DONE
+    except InputError as error:
+        warn(f"error: {error}")
+        return NOTHING_DONE
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+
+
+def main() -> None:
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,37 @@
+"""Folds that keep groups whole and share every label out evenly."""
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+
+
+def link(*keys: Sequence[Hashable]) -> np.ndarray:
+    """Group numbers, such that items with an equal key of any one kind are in the same group."""
+    groups = np.arange(len(keys[0]))
+    for kind in keys:
+        first: dict[Hashable, int] = {}
+        for item, key in enumerate(kind):
+            groups[groups == groups[item]] = groups[first.setdefault(key, item)]
+    return np.unique(groups, return_inverse=True)[1]
+
+
+def assign_folds(labels: np.ndarray, groups: np.ndarray, folds: int, seed: int) -> np.ndarray:
+    """The fold of each row of multi-label `labels` (items, classes); `groups` are numbered from 0.
+
+    scikit-learn stratifies groups by one label only. Here the largest groups go first, each to the fold that
+    most lacks what it brings, and a group is then moved whenever that evens things out.
+    """
+    counts = np.zeros((groups.max() + 1, labels.shape[1] + 1))
+    np.add.at(counts, groups, np.column_stack([labels, np.ones(len(labels))]))
+    shares = counts / np.maximum(counts.sum(axis=0), 1)
+    shares[:, -1] *= np.sqrt(labels.shape[1])  # size counts as much as all labels together
+    order = np.random.default_rng(seed).permutation(len(shares))
+    order = order[np.argsort(-np.linalg.norm(shares[order], axis=1), kind="stable")]
+    held, fold_of = np.zeros((folds, shares.shape[1])), np.full(len(shares), -1)
+    for _ in range(4):
+        for group in order:
+            if fold_of[group] >= 0:
+                held[fold_of[group]] -= shares[group]
+            fold_of[group] = np.argmin(held @ shares[group])
+            held[fold_of[group]] += shares[group]
+    return fold_of[groups]

@@ -1,0 +1,23 @@
+"""Metrics of yes-or-no predictions. A rate with nothing to count is None."""
+
+import numpy as np
+
+EPSILON = 1e-7  # probabilities are kept this far from 0 and 1
+
+
+def sigmoid(logits: np.ndarray) -> np.ndarray:
+    return np.exp(-np.logaddexp(0, -logits.astype(float)))
+
+
+def log_loss(truth: np.ndarray, probabilities: np.ndarray) -> float:
+    """As the TSA competition scored it, which clips at 1e-15."""
+    return float(-np.log(np.where(truth > 0, probabilities, 1 - probabilities).clip(1e-15, 1 - 1e-15)).mean())
+
+
+def rate(hits: np.ndarray) -> float | None:
+    return float(hits.mean()) if hits.size else None
+
+
+def f1(truth: np.ndarray, alarms: np.ndarray) -> float | None:
+    marked = truth.sum() + alarms.sum()
+    return float(2 * (truth & alarms).sum() / marked) if marked else None

@@ -1,0 +1,87 @@
+"""The frame of every report: one HTML file that loads nothing, and the charts that any lane needs."""
+
+import base64
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import jinja2
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from sklearn.metrics import auc, roc_curve
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    text: str = ""
+    figure: Figure | None = None
+    table: Sequence[Sequence[object]] = ()  # the first row is the header
+    items: Sequence[str] = ()
+
+
+def page(title: str, notices: Sequence[str], headlines: dict[str, str], sections: Sequence[Section]) -> str:
+    environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
+    environment.filters["data_url"] = _data_url
+    return environment.get_template("report.html").render(
+        title=title, notices=notices, headlines=headlines, sections=sections
+    )
+
+
+def _data_url(figure: Figure) -> str:
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=130, metadata={"Software": None})
+    return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
+
+
+def percent(share: float | None) -> str:
+    return "n/a" if share is None else f"{share:.1%}"
+
+
+def panels(count: int, height: float = 3.6) -> tuple[Figure, list[Axes]]:
+    figure = Figure((9.5, height), layout="constrained")
+    axes = list(figure.subplots(1, count, squeeze=False)[0])
+    for panel in axes:
+        panel.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def training_curves(history: Sequence[Sequence[dict[str, float]]], loss: str) -> Figure:
+    figure, axes = panels(2)
+    for panel, (split, title) in zip(axes, (("train", "Training"), ("val", "Validation"))):
+        for fold, epochs in enumerate(history):
+            panel.plot(
+                range(1, len(epochs) + 1), [epoch[f"{split}_{loss}"] for epoch in epochs], ".-", label=f"fold {fold}"
+            )
+        panel.set(title=title, xlabel="epoch", ylabel=loss.replace("_", "-"), ylim=(0, None))
+        panel.locator_params("x", integer=True)
+        panel.legend(frameon=False)
+    return figure
+
+
+def plot_roc(panel: Axes, truth: np.ndarray, scores: np.ndarray, threshold: float, title: str) -> None:
+    panel.set(title=title, xlabel="false-alarm rate", ylabel="detection rate", xlim=(-0.02, 1), ylim=(0, 1.02))
+    if truth.all() or not truth.any():
+        panel.text(0.5, 0.5, "needs cases with and without threats", ha="center")
+        return
+    false_alarms, detections, _ = roc_curve(truth, scores)
+    panel.plot(false_alarms, detections, label=f"area {auc(false_alarms, detections):.3f}")
+    alarms = scores >= threshold
+    panel.plot(alarms[~truth].mean(), alarms[truth].mean(), "o", label=f"threshold {threshold:.3g}")
+    panel.legend(frameon=False, loc="lower right")
+
+
+def reliability(truth: np.ndarray, probabilities: np.ndarray) -> Figure:
+    figure, (curve, counts) = panels(2)
+    edges = np.linspace(0, 1, 11)
+    cases, predicted, observed = (
+        np.histogram(probabilities, edges, weights=w)[0] for w in (None, probabilities, 1.0 * truth)
+    )
+    filled = cases > 0
+    curve.plot([0, 1], [0, 1], ":", color="grey")
+    curve.plot(predicted[filled] / cases[filled], observed[filled] / cases[filled], "o-")
+    curve.set(xlabel="predicted probability", ylabel="share that were threats")
+    counts.stairs(cases, edges, fill=True)
+    counts.set(xlabel="predicted probability", ylabel="cases", yscale="symlog")
+    return figure

@@ -1,0 +1,81 @@
+"""Pairing scans with their labels, and accounting for whatever is left over."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Protocol, TypeVar
+
+from rayscreen.body.labels import FILE_NAME, ZoneTable, read_labels
+from rayscreen.body.zones.store import CropStore, Entry
+from rayscreen.io import storage
+from rayscreen.io.errors import InputError, some
+
+
+class _HasId(Protocol):
+    @property
+    def id(self) -> str: ...
+
+
+Item = TypeVar("Item", bound=_HasId)
+
+
+@dataclass(frozen=True)
+class Problem:
+    file: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Omissions:
+    rejected: list[Problem] = field(default_factory=list)  # could not be read
+    unusable: list[Problem] = field(default_factory=list)  # read, but failed the quality check
+    unlabelled: list[str] = field(default_factory=list)  # ids of scans with no labels
+    without_scan: list[str] = field(default_factory=list)  # ids in the labels with no scan
+
+    def with_failures(self, entries: Sequence[Entry]) -> "Omissions":
+        def having(status: str) -> list[Problem]:
+            return [Problem(entry.source, entry.reason or "") for entry in entries if entry.status == status]
+
+        return replace(self, rejected=having("rejected"), unusable=having("unusable"))
+
+    def lines(self) -> list[str]:
+        lines = [f"{problem.file}: {problem.message}" for problem in self.rejected + self.unusable]
+        for ids, what in ((self.unlabelled, "scans with no labels"), (self.without_scan, "labels with no scan")):
+            lines += [f"{len(ids)} {what}, left out: {some(ids)}"] if ids else []
+        return lines
+
+
+def find_labels(data: str, labels: str | None) -> ZoneTable | None:
+    """The labels named, or else those that lie with the scans or in the crop store."""
+    if labels:
+        return read_labels(labels)
+    if CropStore.is_at(data):
+        url = CropStore.open(data).labels_url
+        return read_labels(url) if storage.exists(url) else None
+    files = storage.listing(data)[1] if storage.is_folder(data) else []
+    names = [name for name in files if name.lower() == FILE_NAME]
+    return read_labels(storage.join(data, names[0])) if names else None
+
+
+def require_labels(data: str, labels: str | None) -> ZoneTable:
+    if not storage.exists(data):
+        raise InputError("no such file or folder", data)
+    table = find_labels(data, labels)
+    if table is None:
+        raise InputError(f"has no {FILE_NAME}; name the label file with --labels", data)
+    return table
+
+
+def match_labels(items: Sequence[Item], table: ZoneTable, data: str) -> tuple[list[Item], ZoneTable, Omissions]:
+    """The items that have labels, and the table with its ids spelt as theirs."""
+    ids = {item.id for item in items}
+    table = table.named_as(ids)
+    labelled = [item for item in items if item.id in table.values]
+    if not labelled:
+        raise InputError(
+            f"none of its scans ({some(sorted(ids), 2)}) is in the labels ({some(list(table.values), 2)})", data
+        )
+    return (
+        labelled,
+        table,
+        Omissions(unlabelled=sorted(ids - table.values.keys()), without_scan=sorted(table.values.keys() - ids)),
+    )

@@ -32,7 +32,7 @@ def working_frames(scan: Scan) -> np.ndarray:
                 broken.append(view)
                 continue
         half = _resize(frame, HALF) if whole else _resample(frame, corner, (far - corner) / HALF)
-        low, high = cv2.minMaxLoc(half)[:2]
+        low, high = _range(half)
         if high - low <= 1e-5 * abs(high):
             blank.append(view)
             continue
@@ -42,6 +42,15 @@ def working_frames(scan: Scan) -> np.ndarray:
         if views:
             raise Unusable(f"the scan has {fault} (view {some(sorted(views))})")
     return frames
+
+
+def _range(frame: np.ndarray) -> tuple[float, float]:
+    """The lowest and highest value, as in the paper, unless a few wild pixels would leave the rest black."""
+    sample = frame[2::5, 2::5].ravel()
+    ranks = [len(sample) // 100, len(sample) - len(sample) // 200]
+    dark, bright = np.sort(sample)[ranks].tolist()
+    low, high = cv2.minMaxLoc(frame)[:2]
+    return max(low, dark - 0.05 * (bright - dark)), min(high, bright + (bright - dark))
 
 
 def quartered(frames: np.ndarray) -> np.ndarray:

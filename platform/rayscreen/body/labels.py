@@ -29,6 +29,12 @@ class ZoneTable:
         )
         tables.write_table(url, ("Id", "Probability", *(["Person"] * bool(self.people))), rows)
 
+    def without(self, ids: Collection[str]) -> "ZoneTable":
+        return ZoneTable(
+            {scan: values for scan, values in self.values.items() if scan not in ids},
+            {scan: person for scan, person in self.people.items() if scan not in ids},
+        )
+
     def named_as(self, ids: Collection[str]) -> "ZoneTable":
         """The same table, with ids respelled as in `ids` where they differ only in case or Unicode form."""
         known, spelling = set(ids), {_loose(scan): scan for scan in ids}

@@ -31,6 +31,8 @@ def render(card: Card, scored: Scored, metrics: dict[str, Any], omissions: Seque
     by_zone = [
         (f"{z['zone']} {z['name']}", z["threats"], percent(z["pd"]), percent(z["pfa"])) for z in metrics["zones"]
     ]
+    people = card.data["people"]
+    folds = f"in folds that keep {people} people apart" if people else "in folds that may share people"
     sections = [
         Section(
             "Detection and false alarms by zone",
@@ -42,7 +44,7 @@ def render(card: Card, scored: Scored, metrics: dict[str, Any], omissions: Seque
         Section("Calibration", "Zones, in ten bins.", report.reliability(labels.ravel(), scores.ravel())),
         Section(
             "Training and validation curves",
-            f"The {card.config['architecture']} network on {card.data['scans']} scans of {card.data['people']} people. "
+            f"The {card.config['architecture']} network on {card.data['scans']} scans, {folds}. "
             "Both curves are before calibration, and training batches hold extra threats. After calibration the "
             f"out-of-fold log-loss is {card.metrics['log_loss']:.4f}.",
             report.training_curves(card.history, "log_loss"),

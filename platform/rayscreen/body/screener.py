@@ -13,7 +13,7 @@ from rayscreen.body.scans.readers import Source, read_scan, read_scanner
 from rayscreen.body.scans.scan import Scanner
 from rayscreen.body.segmentation import Segmenter
 from rayscreen.body.zones.crops import Crops
-from rayscreen.config import require
+from rayscreen.config import from_plain, require
 from rayscreen.evaluation.metrics import EPSILON, sigmoid
 from rayscreen.io import storage
 from rayscreen.io.errors import InputError
@@ -48,7 +48,8 @@ class BodyScreener:
         if card.calibration is None or card.operating_point is None:
             raise InputError(f"is a {card.method} model, which cannot screen; use one from `train raadnet`", model.url)
         require(threshold is None or 0 < threshold < 1, "--threshold must lie between 0 and 1")
-        self.model, self.scanner, self.prior = model, read_scanner(scanner), card.operating_point.prior
+        self.model, self.prior = model, card.operating_point.prior
+        self.scanner = read_scanner(scanner or from_plain(card.preprocessing["scanner"], Scanner))
         self.threshold = card.operating_point.threshold if threshold is None else threshold
         self._calibration, self._allow_simulated = card.calibration, allow_simulated
 

@@ -112,7 +112,7 @@ def preprocess(
     out
         The crop store's folder.
     overwrite
-        Redo a store that was made with other settings.
+        Redo a store made with other settings, or replace its scans by namesakes from elsewhere.
     """
     from rayscreen.config import to_plain
     from rayscreen.workflows import preprocess as workflow

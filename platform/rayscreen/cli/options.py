@@ -7,5 +7,5 @@ from cyclopts import Parameter
 Labels = Annotated[str | None, Parameter(help="The label file. By default labels.csv among the scans.")]
 Refine = Annotated[Literal["ransac", "none"], Parameter(help="How the views' joints are made to agree.")]
 Pose = Annotated[str | None, Parameter(help="A model folder whose pose network replaces the shipped one.")]
-Scanner = Annotated[str | None, Parameter(help="A scanner profile (YAML). By default the TSA's.")]
+Scanner = Annotated[str | None, Parameter(help="A scanner profile (YAML), for formats that carry none.")]
 Threshold = Annotated[float | None, Parameter(help="Alarm from this probability, in place of the model's own.")]

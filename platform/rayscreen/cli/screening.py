@@ -60,7 +60,7 @@ def screen(
     if not json:
         tally = ", ".join(f"{count} {decision}" for decision, count in sorted(decisions.items()))
         say(f"{tally}, at the threshold {screening.screener.threshold:.4g}.")
-    if unscored and screening.writes_submission:
+    if unscored and screening.submission:
         warn(f"{out}: the rows of {unscored} inconclusive scans hold the prior, {screening.screener.prior:.4f}.")
     return status
 

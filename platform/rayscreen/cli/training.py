@@ -72,7 +72,7 @@ def train(
 
         trained = train_raadnet(data, run, labels=labels, preparation=preparation)
         card, status = trained.model.card, account_for(trained.omissions)
-        if not trained.by_person:
+        if card.data["people"] is None:
             warn("Some labels name no Person, so one person may be in several folds and flatter these figures.")
     if json:
         print_json({"out": out, "model": {"id": card.id, "simulated": card.simulated}, **card.metrics})

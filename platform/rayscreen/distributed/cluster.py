@@ -8,8 +8,13 @@ import shutil
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
+
+from rayscreen.io.errors import InputError
 
 _BOOTSTRAP_CONFIG = "ray_bootstrap_config.yaml"
+
+_log = logging.getLogger(__name__)
 
 
 def is_connected() -> bool:
@@ -21,38 +26,54 @@ def connect() -> None:
     if is_connected():
         return
     address = os.environ.get("RAY_ADDRESS")
-    if not address:
-        os.environ.update(offline_switches())
-        os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
-    os.environ.setdefault("RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO", "0")  # or Ray warns of this coming default
-    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")  # its C++ core writes advice to our stderr
+    if address:
+        _join(address)
+    else:
+        _start_private()
+
+
+def _join(address: str) -> None:
     import ray
 
-    quiet = {"logging_level": logging.ERROR, "log_to_driver": False}
-    if address:
-        _join(address, quiet)
-        return
-    # Where Ray was imported earlier, it has already read RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER.
+    try:
+        _init(address)
+    except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
+        raise InputError(f"cannot join the cluster in RAY_ADDRESS ({address}): {error}") from None
+
+
+def _start_private() -> None:
+    os.environ.update(offline_switches())
+    os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
+    import ray
+
+    # Where the user imported Ray earlier, it has already read RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER.
     ray._private.ray_constants.ENABLE_RAY_CLUSTER = False
     scratch, real_home = Path(tempfile.mkdtemp(prefix="rayscreen-")), str(Path.home())
     atexit.register(shutil.rmtree, scratch, ignore_errors=True)
     os.environ["HOME"] = str(offline_home(scratch))
     try:
         # Actors read and write files themselves, so next to nothing passes through the object store.
-        ray.init("local", include_dashboard=False, object_store_memory=2**28, **quiet)  # type: ignore[arg-type]
+        _init("local", include_dashboard=False, object_store_memory=2**28)
     finally:
         os.environ["HOME"] = real_home
 
 
-def _join(address: str, options: dict) -> None:
+def _init(address: str, **options: Any) -> None:
+    """Start without Ray's noise, which no option turns off."""
     import ray
 
-    from rayscreen.io.errors import InputError
-
+    # The nodes' warnings go to standard output, where they would spoil `--json`.
+    ray._private.worker.print_to_stdstream = lambda data, ignore_prefix: _log.info("%s", data["lines"])
+    # The C++ core writes advice to standard error and, when told not to, announces that during `init`.
+    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
+    stderr = os.dup(2)
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
     try:
-        ray.init(address, **options)
-    except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
-        raise InputError(f"cannot join the cluster in RAY_ADDRESS ({address}): {error}") from None
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
+    finally:
+        os.dup2(stderr, 2)
+        os.close(stderr)
 
 
 def offline_switches() -> dict[str, str]:

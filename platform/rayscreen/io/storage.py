@@ -23,7 +23,7 @@ def locate(url: Location) -> tuple[fsspec.AbstractFileSystem, str]:
     if is_local(url):
         return LocalFileSystem(), os.path.abspath(os.path.expanduser(url.removeprefix("file://")))
     try:
-        return fsspec.url_to_fs(url)
+        return fsspec.url_to_fs(url, use_listings_cache=False)  # other processes write there too
     except (ValueError, ImportError) as error:
         raise InputError(str(error), url) from None
 
@@ -104,8 +104,8 @@ def reading(url: Location) -> Iterator[tuple[IO[bytes], int]]:
     fs, path = locate(url)
     with blaming(os.fspath(url)):
         info = fs.info(path)
-        if info["type"] != "file":
-            raise InputError("is not a file")
+        if info["type"] != "file" or info["size"] is None:
+            raise InputError("is not a file of known size")
         with fs.open(path, "rb") as file:
             yield file, info["size"]
 
@@ -160,5 +160,8 @@ def sweep(folder: str) -> None:
 def remove(url: str) -> None:
     """Remove a file or a folder with all in it, if it is there."""
     fs, path = locate(url)
-    for entry in reversed(fs.find(path, withdirs=True)):  # `fs.rm` would expand patterns
-        (fs.rmdir if isinstance(fs, LocalFileSystem) and fs.isdir(entry) else fs.rm_file)(entry)
+    if not isinstance(fs, LocalFileSystem):
+        for file in fs.find(path):  # `rm` would expand patterns here
+            fs.rm_file(file)
+    elif fs.exists(path):
+        fs.rm(path, recursive=True)

@@ -37,12 +37,11 @@ def preprocess(
     preparation = preparation or Preparation()
     pose_model = open_pose_model(preparation.pose)
     settings = Settings(pose_model.part_id(PART), preparation.refine, read_scanner(preparation.scanner))
-    _check_destination(out, settings, overwrite)
+    stored = _stored(out, settings, found, overwrite)
     store = CropStore.begin(out, settings, pose_model)
     if table:
-        store.add_labels(table)
+        store.relabel(table, {scan.id for scan in found})
 
-    stored = store.entries()
     done = {scan.id: entry for scan in found if (entry := stored.get(scan.id)) and _is_current(entry, scan, settings)}
     unchanged, todo = len(done), [scan for scan in found if scan.id not in done]
     done |= {entry.id: entry for entry in run_each("Preprocessing", partial(_Cropper, store), todo)}
@@ -55,12 +54,26 @@ def preprocess(
     return Preprocessed(store, [done[scan.id] for scan in found], unchanged, len(others) - len(stale))
 
 
-def _check_destination(out: str, settings: Settings, overwrite: bool) -> None:
-    if CropStore.is_at(out):
-        if CropStore.open(out).settings != settings and not overwrite:
-            raise InputError("was made with another pose model, refinement or scanner; --overwrite redoes it", out)
-    elif storage.exists(out) and (not storage.is_folder(out) or any(storage.listing(out))):
-        raise InputError("is in the way: a crop store needs a new or empty folder", out)
+def _stored(out: str, settings: Settings, found: list[ScanPath], overwrite: bool) -> dict[str, Entry | None]:
+    """What `out` holds already, once it is clear that nothing there is replaced unasked."""
+    if not CropStore.is_at(out):
+        if storage.exists(out) and (not storage.is_folder(out) or any(storage.listing(out))):
+            raise InputError("is in the way: a crop store needs a new or empty folder", out)
+        return {}
+    store = CropStore.open(out)
+    if store.settings != settings and not overwrite:
+        raise InputError("was made with another pose model, refinement or scanner; --overwrite redoes it", out)
+    stored = store.entries()
+    for scan in () if overwrite else found:
+        entry = stored.get(scan.id)
+        if (
+            entry
+            and entry.source != scan.url
+            and storage.exists(entry.source)
+            and not _is_current(entry, scan, settings)
+        ):
+            raise InputError(f"would replace {entry.source} in the store; rename it, or give --overwrite", scan.given)
+    return stored
 
 
 def _is_current(entry: Entry, scan: ScanPath, settings: Settings) -> bool:
@@ -76,7 +89,7 @@ class _Cropper:
         self._segment = Segmenter(store.pose_model(), store.settings.refine)
 
     def __call__(self, path: ScanPath) -> Entry:
-        entry, crops = Entry(path.id, path.given, "", self._store.settings, "rejected"), None
+        entry, crops = Entry(path.id, path.url, "", self._store.settings, "rejected"), None
         try:
             with blaming(path.url):
                 stamp = path.stamp()  # before reading, so that a change in between is seen next time

@@ -15,6 +15,8 @@ from rayscreen.training.loop import Fit
 
 Config = TypeVar("Config")
 
+_IDENTITY = "run.json"
+
 
 @dataclass(frozen=True)
 class Run:
@@ -42,11 +44,12 @@ class Run:
     def check_folder(self) -> None:
         """Refuse, before any long work, to replace what the user did not ask to have replaced."""
         config.require(not (self.resume and self.overwrite), "give --resume or --overwrite, not both")
-        started, finished = (storage.exists(self.checkpoints("run.json")), storage.exists(storage.join(self.out, CARD)))
         if storage.exists(self.out) and not storage.is_folder(self.out):
             raise InputError("is a file, not a folder", self.out)
-        if not started and storage.is_folder(self.checkpoints()) and any(storage.listing(self.checkpoints())):
+        folders, files = storage.listing(self.checkpoints()) if storage.is_folder(self.checkpoints()) else ([], [])
+        if (folders or files) and _IDENTITY not in files:
             raise InputError("holds files that rayscreen did not write; train into another folder", self.checkpoints())
+        started, finished = bool(folders), storage.exists(storage.join(self.out, CARD))
         if self.resume and finished and not started:
             raise InputError("has no checkpoints to resume from", self.out)
         if (started or finished) and not (self.resume or self.overwrite):
@@ -55,6 +58,8 @@ class Run:
 
     def fit(self, fits: Sequence[Fit]) -> list[Checkpoint]:
         epochs_done = [len(found.history) if (found := Checkpoint.read(fit.folder)) else 0 for fit in fits]
+        if max(epochs_done) > fits[0].schedule.epochs:
+            raise InputError(f"has {max(epochs_done)} epochs done; --epochs cannot be fewer", self.out)
         todo = [fit for fit, done in zip(fits, epochs_done) if done < fit.schedule.epochs]
         if todo:
             with progress.track("Training", 100 * len(todo)) as report:
@@ -70,16 +75,13 @@ class Run:
         """Checkpoints belong to one data set and one config, in which only the number of epochs may change."""
         plain = config.to_plain(settings)
         del plain["schedule"]["epochs"]
-        identity, url = (
-            json.loads(json.dumps({"data": data_fingerprint, "config": plain})),
-            self.checkpoints("run.json"),
-        )
-        if self.resume and storage.exists(url):
-            earlier = json.loads(storage.read_bytes(url))
-            for key in (key for key in identity if earlier[key] != identity[key]):
-                raise InputError(f"cannot be resumed: the {key} has changed; --overwrite starts afresh", self.out)
+        identity, url = {"data": data_fingerprint, "config": plain}, self.checkpoints(_IDENTITY)
+        fits = storage.listing(self.checkpoints())[0] if storage.exists(url) else []
+        if self.resume and fits:
+            for key, earlier in json.loads(storage.read_bytes(url)).items():
+                if earlier != identity[key]:
+                    raise InputError(f"cannot be resumed: the {key} has changed; --overwrite starts afresh", self.out)
             return
-        if storage.exists(url):
-            for folder in storage.listing(self.checkpoints())[0]:
-                storage.remove(self.checkpoints(folder))
+        for folder in fits:
+            storage.remove(self.checkpoints(folder))
         storage.write(url, json.dumps(identity, indent=1).encode())

@@ -1,7 +1,6 @@
 """`screen`: a result for every input, and the competition submission."""
 
 import json
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -9,10 +8,10 @@ import numpy as np
 
 from rayscreen.body.geometry import ZONES
 from rayscreen.body.labels import ZoneTable, read_labels
-from rayscreen.body.scans.discovery import ScanPath, find_scans
+from rayscreen.body.scans.discovery import ScanPath, find_scans, one_for_each_id
 from rayscreen.body.screener import BodyScreener
 from rayscreen.io import storage
-from rayscreen.io.errors import InputError, some
+from rayscreen.io.errors import InputError
 from rayscreen.lanes import open_model
 from rayscreen.results import Result
 from rayscreen.workflows.batches import run_each
@@ -47,16 +46,15 @@ class Screening:
         for result in screen_each(self.screener, self.scans):
             kept += [result] if self.out else []
             yield result
-        if self.out and storage.suffix(self.out) in _JSON_SUFFIXES:
-            storage.write(self.out, *(json.dumps(result.to_json()).encode() + b"\n" for result in kept))
+        if self.submission:
+            scores = dict(zip(self.scans, probabilities(kept, self.screener.prior)))
+            ZoneTable({scan.id: scores[scan] for scan in one_for_each_id(self.scans)}).write(self.submission)
         elif self.out:
-            ZoneTable(dict(zip((scan.id for scan in self.scans), probabilities(kept, self.screener.prior)))).write(
-                self.out
-            )
+            storage.write(self.out, *(json.dumps(result.to_json()).encode() + b"\n" for result in kept))
 
     @property
-    def writes_submission(self) -> bool:
-        return bool(self.out) and storage.suffix(self.out or "") not in _JSON_SUFFIXES
+    def submission(self) -> str | None:
+        return self.out if self.out and storage.suffix(self.out) not in _JSON_SUFFIXES else None
 
 
 def screen(
@@ -73,19 +71,13 @@ def screen(
     screening = Screening(screener, find_scans(inputs), out)
     if not screening.scans:
         raise InputError("name at least one scan or folder to screen")
-    if out:
-        _check_destination(out, screening)
-    return screening
-
-
-def _check_destination(out: str, screening: Screening) -> None:
-    if storage.is_folder(out) or storage.suffix(out) not in (".csv", *_JSON_SUFFIXES):
+    if out and (storage.is_folder(out) or storage.suffix(out) not in (".csv", *_JSON_SUFFIXES)):
         raise InputError("--out is a .csv file for a submission, or a .jsonl file for whole results", out)
-    if screening.writes_submission:
-        if twice := [scan for scan, count in Counter(scan.id for scan in screening.scans).items() if count > 1]:
-            raise InputError(f"a submission needs one scan for each id, and several are named {some(twice)}")
-        if storage.exists(out) and _holds_labels(out):
+    if screening.submission:
+        one_for_each_id(screening.scans)
+        if _holds_labels(screening.submission):
             raise InputError("holds labels, which a submission would replace; write it to another file", out)
+    return screening
 
 
 def _holds_labels(url: str) -> bool:

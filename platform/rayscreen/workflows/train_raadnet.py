@@ -37,7 +37,6 @@ _OUT_OF_FOLD = "out_of_fold.csv"
 class Trained:
     model: ModelFolder
     omissions: Omissions
-    by_person: bool  # every scan's person was known when the folds were made
 
 
 def train_raadnet(data: str, run: Run, *, labels: str | None = None, preparation: Preparation | None = None) -> Trained:
@@ -82,7 +81,7 @@ def train_raadnet(data: str, run: Run, *, labels: str | None = None, preparation
         config=config.to_plain(settings),
         data={
             "scans": len(ids),
-            "people": int(groups.max()) + 1,
+            "people": int(groups.max()) + 1 if all(scan in table.people for scan in ids) else None,
             "fingerprint": fingerprint,
             "folds": dict(zip(ids, fold_of.tolist())),
         },
@@ -93,7 +92,7 @@ def train_raadnet(data: str, run: Run, *, labels: str | None = None, preparation
         operating_point=point,
     )
     parts = {estimator.PART: store.pose_model().part(estimator.PART), PART: export(ensemble, examples)}
-    return Trained(run.finish(card, parts), omissions, all(scan in table.people for scan in ids))
+    return Trained(run.finish(card, parts), omissions)
 
 
 def _crops(data: str, run: Run, preparation: Preparation | None) -> tuple[CropStore, list[Entry]]:

@@ -43,7 +43,7 @@ def _check_turn(pose: Pose) -> None:
     told = view_axes(len(seen)) @ (1, 1j)
     as_told, reversed_ = (seen / told).mean(), (seen * told).mean()
     if abs(reversed_) > abs(as_told) + 0.25:
-        raise Unusable("the person turns the other way; set `turn` in a scanner profile (--scanner)")
+        raise Unusable("the person turns the other way; for frames and arrays, set `turn` in a scanner profile")
     if abs(as_told) < 0.3:
         raise Unusable("the views do not show one turn of a person, in order")
     if abs(np.angle(as_told, deg=True)) > 33:

@@ -1,6 +1,7 @@
 """Which scans a user's paths name."""
 
 import posixpath
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -10,7 +11,9 @@ from rayscreen.body.scans.readers import SUFFIXES
 from rayscreen.io import storage
 from rayscreen.io.errors import InputError
 
-_FEWEST_FRAMES = 4  # fewer images than this are pictures among the data, not a scan with frames missing
+# Fewer images than this are pictures among the data, unless their names show a scan with frames missing.
+_FEWEST_FRAMES = 4
+_FRAME_NAME = re.compile(r"(frame|view)?[ _-]?[0-9]+\.", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -39,24 +42,26 @@ def find_scans(inputs: Iterable[str]) -> list[ScanPath]:
     for given in inputs:
         below = _scans_below(given) if storage.is_folder(given) else []
         found += [ScanPath.of(path) for path in below or [given]]
-    return list({scan.url: scan for scan in found}.values())
+    return found
 
 
 def find_data_set(folder: str) -> list[ScanPath]:
-    """As `find_scans`, for work that needs scans to be there and each id to mean one of them.
-
-    One scan in several formats, as the TSA ships them, counts once, in the first format of `SUFFIXES`.
-    """
+    """As `find_scans`, for work that needs scans to be there and each id to mean one of them."""
     if not storage.exists(folder):
         raise InputError("no such file or folder", folder)
-    if storage.is_folder(folder) and not _scans_below(folder):
+    paths = _scans_below(folder) if storage.is_folder(folder) else [folder]
+    if not paths:
         raise InputError(f"holds no scans ({', '.join(SUFFIXES)} files or folders of frames)", folder)
+    return one_for_each_id([ScanPath.of(path) for path in paths])
+
+
+def one_for_each_id(scans: list[ScanPath]) -> list[ScanPath]:
+    """One scan in several formats, as the TSA ships them, counts once, in the first format of `SUFFIXES`."""
     chosen: dict[str, ScanPath] = {}
-    scans = find_scans([folder])
     for scan in sorted(scans, key=_format_rank):
         first = chosen.setdefault(scan.id, scan)
-        if first is not scan and _format_rank(first) == _format_rank(scan):
-            raise InputError(f"has the same name as {first.given}; labels could not tell them apart", scan.given)
+        if first.url != scan.url and _format_rank(first) == _format_rank(scan):
+            raise InputError(f"has the same name as {first.given}; a table could not tell them apart", scan.given)
     return [scan for scan in scans if chosen[scan.id] is scan]
 
 
@@ -70,6 +75,7 @@ def _scans_below(root: str) -> list[str]:
     for folder, files in storage.walk(root):
         named = [name for name in files if posixpath.splitext(name)[1].lower() in SUFFIXES]
         scans += [storage.join(folder, name) for name in named]
-        if not named and len(frame_names(files)) >= _FEWEST_FRAMES:
+        images = frame_names(files)
+        if not named and (len(images) >= _FEWEST_FRAMES or (images and all(map(_FRAME_NAME.match, images)))):
             scans.append(folder)
     return scans

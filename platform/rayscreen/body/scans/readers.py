@@ -4,7 +4,6 @@ import io
 import math
 import os
 import tokenize
-from dataclasses import replace
 from typing import IO
 
 import numpy as np
@@ -28,10 +27,13 @@ def read_scanner(scanner: Scanner | storage.Location | None) -> Scanner:
 
 
 def read_scan(source: Source, scanner: Scanner | storage.Location | None = None) -> Scan:
-    """Read a scan, or raise `InputError` with the cause. `scanner` is a profile or the file that holds one."""
+    """Read a scan, or raise `InputError` with the cause.
+
+    `scanner` is a profile, or the file that holds one, for the formats that carry none.
+    """
     profile = read_scanner(scanner)
     if isinstance(source, Scan):
-        return source if profile == Scanner() else replace(source, scanner=profile)
+        return source
     if isinstance(source, np.ndarray):
         return Scan(source, profile)
     if isinstance(source, bytes | bytearray | memoryview):

@@ -1,7 +1,6 @@
 """The TSA's .aps, .a3daps and .a3d files: one 512-byte header, then samples from the floor up."""
 
 import math
-from dataclasses import replace
 from typing import IO
 
 import cv2
@@ -56,7 +55,10 @@ _SIMULATED = b"Simulated by rayscreen"
 
 
 def read(file: IO[bytes], size: int, scanner: Scanner, volume: bool | None) -> Scan:
-    """`volume` says that this is an .a3d file; with None the header's sizes decide."""
+    """`volume` says that this is an .a3d file; with None the header's sizes decide.
+
+    `scanner` applies only to volumes, of which no real header is known, and to headers with no pixel size.
+    """
     if size < HEADER_BYTES:
         raise InputError(f"is truncated or not a TSA scan: {size} bytes cannot hold the 512-byte header")
     header = np.frombuffer(file.read(HEADER_BYTES), HEADER, count=1)[0]
@@ -66,8 +68,7 @@ def read(file: IO[bytes], size: int, scanner: Scanner, volume: bool | None) -> S
     nx, ny, nt = (int(header[f"num_{axis}_pts"]) for axis in "xyt")
     if volume is None:
         volume = nt > max(VIEW_COUNTS)
-    # No volume is deeper than a person is tall, so the longer of the two is the height, stored slowest.
-    shape = (max(ny, nt), min(ny, nt), nx) if volume else (nt, ny, nx)
+    shape = (ny, nt, nx) if volume else (nt, ny, nx)
     claimed = HEADER_BYTES + math.prod(shape) * word.itemsize
     if size != claimed:
         fault = "is truncated" if size < claimed else "is too long"
@@ -83,9 +84,9 @@ def read(file: IO[bytes], size: int, scanner: Scanner, volume: bool | None) -> S
     if len(payload) != size - HEADER_BYTES:
         raise InputError("was truncated while it was being read")
     samples = np.frombuffer(payload, word).reshape(shape)
-    if scanner.pixel_width_mm is None and not volume and header["x_inc"] > 0 and header["y_inc"] > 0:
-        width_mm, height_mm = (1000 * float(header[key]) for key in ("x_inc", "y_inc"))
-        scanner = replace(scanner, pixel_width_mm=width_mm, pixel_height_mm=height_mm)
+    if not volume and header["x_inc"] > 0 and header["y_inc"] > 0:
+        width_mm, height_mm, left_mm = (1000 * float(header[key]) for key in ("x_inc", "y_inc", "x_offset"))
+        scanner = Scanner(width_mm, height_mm, axis_column=-left_mm / width_mm if left_mm < 0 else None)
     frames = project_volume(samples) if volume else samples
     return Scan(frames[:, ::-1], scanner, scale, simulated=header["comments1"] == _SIMULATED)
 

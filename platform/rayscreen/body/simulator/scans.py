@@ -42,7 +42,7 @@ class Simulation:
         return np.random.default_rng([self.seed, stream, number])
 
     def scan_id(self, index: int) -> str:
-        return self._rng(0, index).bytes(16).hex()
+        return self._rng(self.views, index).bytes(16).hex()
 
     def person(self, index: int) -> str:
         return f"seed{self.seed}-person{index % self.people}"

@@ -6,6 +6,7 @@ underscore are not data to pyarrow.
 """
 
 import json
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import pairwise
@@ -58,7 +59,7 @@ class Entry:
     """What became of one scan. Only a usable one has rows."""
 
     id: str
-    source: str
+    source: str  # its absolute path or URL
     stamp: str  # of the source, when it was read
     settings: Settings
     status: Literal["usable", "unusable", "rejected"]
@@ -106,11 +107,12 @@ class CropStore:
         manifest = {"format_version": FORMAT_VERSION, "finished": finished, "settings": config.to_plain(self.settings)}
         storage.write(storage.join(self.url, _MANIFEST), json.dumps(manifest, indent=1).encode())
 
-    def add_labels(self, labels: ZoneTable) -> None:
-        """Scans that `labels` leaves out keep the labels they have."""
+    def relabel(self, labels: ZoneTable, scan_ids: Collection[str]) -> None:
+        """These scans get `labels`, or lose theirs if it has none for them. Other scans keep theirs."""
         old = read_labels(self.labels_url) if storage.exists(self.labels_url) else ZoneTable({})
-        people = {scan: person for scan, person in old.people.items() if scan not in labels.values}
-        ZoneTable(old.values | labels.values, people | labels.people).write(self.labels_url)
+        kept = old.named_as(scan_ids).without(scan_ids).without(labels.values)
+        new = labels.named_as(scan_ids)
+        ZoneTable(kept.values | new.values, kept.people | new.people).write(self.labels_url)
 
     def whole_entries(self) -> list[Entry]:
         """Every entry in the order of ids, for work that must not mistake a part of the store for all of it."""

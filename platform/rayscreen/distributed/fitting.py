@@ -77,11 +77,15 @@ def _run(fit: Callable[[Any], None], scaling: Any, scratch: str) -> None:
     from ray.train import FailureConfig, RunConfig, WorkerGroupError
     from ray.train.torch import TorchTrainer
 
+    from rayscreen.distributed.rendezvous import Rendezvous
+
     # A new name every time: Ray silently resumes a name it knows, whatever the data or config.
     run = RunConfig(f"fit-{uuid.uuid4().hex}", scratch, failure_config=FailureConfig(max_failures=_RESTARTS))
     config = {"fit": fit, "threads": math.ceil(scaling.resources_per_worker["CPU"])}
     try:
-        TorchTrainer(_work, train_loop_config=config, scaling_config=scaling, run_config=run).fit()
+        TorchTrainer(
+            _work, train_loop_config=config, torch_config=Rendezvous(), scaling_config=scaling, run_config=run
+        ).fit()
     except WorkerGroupError as error:
         for failure in error.worker_failures.values():
             if isinstance(failure, InputError):

@@ -16,8 +16,9 @@ def operating_point(labels: np.ndarray, probabilities: np.ndarray, false_alarm_r
         scores, who = probabilities[clear].max(axis=1), f"{clear.sum()} threat-free passengers"
     else:  # too few to measure that rate on
         scores, who = ((probabilities * (1 - labels)).max(axis=1), f"{len(labels)} passengers, for a threat-free zone")
+    threshold = threshold_for(scores, false_alarm_rate)
+    aim = f"out-of-fold predictions stop at most {100 * false_alarm_rate:g}% of {who}"
     rule = (
-        f"the lowest threshold, up to {MAX_THRESHOLD}, at which out-of-fold predictions "
-        f"stop at most {100 * false_alarm_rate:g}% of {who}"
+        f"the lowest at which {aim}" if threshold < MAX_THRESHOLD else f"the highest allowed; only above it would {aim}"
     )
-    return OperatingPoint(threshold_for(scores, false_alarm_rate), rule, (THREAT,), float(labels.mean()))
+    return OperatingPoint(threshold, rule, (THREAT,), float(labels.mean()))

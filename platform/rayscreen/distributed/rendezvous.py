@@ -1,0 +1,46 @@
+"""How the workers of one fit find each other.
+
+PyTorch's usual store listens on every interface, with no authentication, and asks the DNS server for the name
+of each address that connects, even 127.0.0.1. Workers on one machine meet through a private file instead.
+"""
+
+import os
+import sys
+import tempfile
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+import ray
+import torch.distributed as dist
+from ray.train.torch import TorchConfig
+
+
+@dataclass
+class Rendezvous(TorchConfig):
+    @property
+    def backend_cls(self) -> type:
+        return _Backend
+
+
+class _Backend(TorchConfig().backend_cls):  # type: ignore[misc]
+    def on_start(self, worker_group: Any, backend_config: TorchConfig) -> None:
+        if len(set(worker_group.execute(lambda: ray.get_runtime_context().get_node_id()))) > 1:
+            super().on_start(worker_group, backend_config)
+            return
+        backend = "nccl" if worker_group.get_resources_per_worker().get("GPU") else "gloo"
+        worker_group.execute(_meet, backend, worker_group.execute_single(0, _new_file), backend_config.timeout_s)
+
+
+def _new_file() -> str:
+    """PyTorch removes it when the last worker leaves."""
+    handle, path = tempfile.mkstemp(prefix="rayscreen-rendezvous-")
+    os.close(handle)
+    return path
+
+
+def _meet(backend: str, file: str, timeout_s: float) -> None:
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
+    context = ray.train.get_context()
+    rank, world = context.get_world_rank(), context.get_world_size()
+    dist.init_process_group(backend, f"file://{file}", timedelta(seconds=timeout_s), world, rank)

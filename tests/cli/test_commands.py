@@ -1,0 +1,54 @@
+import json
+import re
+import shlex
+
+import pytest
+from PIL import Image
+
+from rayscreen.body.labels import read_labels
+from rayscreen.cli.main import app
+from support import ROOT, rayscreen
+
+
+def test_segment_prints_the_documented_json_and_draws(cli, scans, tmp_path):
+    found = json.loads(cli("segment", next(scans.glob("*.aps")), "--picture", tmp_path / "zones.png", "--json").out)
+    assert found["usable"] and found["reason"] is None and len(found["joint_names"]) == 15
+    assert all(len(found[key]) == 16 and len(found[key][0]) == 15 for key in ("detected", "joints"))
+    assert list(found["polygons"]) == [str(zone) for zone in range(1, 18)] and len(found["polygons"]["5"]["0"][0]) == 2
+    with Image.open(tmp_path / "zones.png") as picture:
+        assert picture.size == (2000, 1048)
+
+
+def test_simulate_adds_to_its_own_data_and_spares_real_labels(cli, tmp_path):
+    for seed in (1, 2, 2):
+        cli("simulate", "body", tmp_path, "--count", 1, "--seed", seed)
+    labels = read_labels(str(tmp_path / "labels.csv"))
+    assert labels.values.keys() == {path.stem for path in tmp_path.glob("*.aps")}
+    assert len(set(labels.people.values())) == 2
+    (tmp_path / "labels.csv").write_text("Id,Probability\n" + "".join(f"real_Zone{z},0\n" for z in range(1, 18)))
+    assert "not simulated" in cli("simulate", "body", tmp_path, "--count", 1, status=2).err
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["bogus", "simulate body out", "simulate body out --count 0", "segment missing.aps", "preprocess missing out",
+     "train raadnet missing out", "train pose missing out --preset paper", "score a.csv b.csv", "screen missing a.aps"],
+)  # fmt: skip
+def test_bad_usage_exits_2_prints_no_result_and_writes_nothing(cli, line, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    printed = cli(*line.split(), "--json", status=2)
+    assert printed.err and not printed.out and not list(tmp_path.iterdir())
+
+
+def test_every_documented_command_parses():
+    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("platform/rayscreen/cli/*.py")]
+    text = "\n".join(page.read_text() for page in pages)
+    lines = re.findall(r"^rayscreen ([^#\n]+)", text, re.MULTILINE) + re.findall(r"Example: `rayscreen (.+)`", text)
+    assert len(lines) > 15
+    for line in lines:
+        app.parse_args(shlex.split(line), exit_on_error=False)
+
+
+def test_help_needs_nothing_heavy():
+    imported = rayscreen("--help", prefix=("env", "PYTHONPROFILEIMPORTTIME=1")).stderr
+    assert "cyclopts" in imported and not re.search(r"\| +(numpy|torch|ray|cv2)$", imported, re.MULTILINE)

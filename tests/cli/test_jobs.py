@@ -1,0 +1,64 @@
+import os
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+import time
+
+import pyarrow.parquet as pq
+import pytest
+
+from rayscreen.distributed import cluster
+from support import ROOT, environment
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+@pytest.fixture(scope="module")
+def submit(tmp_path_factory):
+    """`ray job submit` to a head that was started, as the docs say, in a folder that has jobs/."""
+    checkout, port, dashboard = tmp_path_factory.mktemp("checkout"), free_port(), free_port()
+    shutil.copytree(ROOT / "jobs", checkout / "jobs")
+    home = cluster.offline_home(tmp_path_factory.mktemp("home"))
+    env = environment(**cluster.offline_switches(), HOME=str(home), RAY_AUTH_TOKEN=secrets.token_hex(32))
+    start = f"ray start --head --block --port {port} --dashboard-port {dashboard} --dashboard-agent-listen-port {free_port()}"
+    head = subprocess.Popen(start.split(), cwd=checkout, env=env, start_new_session=True, stdout=subprocess.DEVNULL)
+    client = env | {"RAY_API_SERVER_ADDRESS": f"http://127.0.0.1:{dashboard}"}
+
+    def run(*words):
+        command = ["ray", "job", *map(str, words)]
+        return subprocess.run(command, cwd=checkout, env=client, capture_output=True, text=True, timeout=400)
+
+    try:
+        deadline = time.monotonic() + 120
+        while run("list").returncode:
+            assert head.poll() is None and time.monotonic() < deadline, "the Ray head did not start"
+        yield checkout, lambda *words: run("submit", *words)
+    finally:
+        head.terminate()
+        try:
+            head.wait(40)
+        except subprocess.TimeoutExpired:
+            os.killpg(head.pid, signal.SIGKILL)
+
+
+def test_the_bare_preprocess_job_works_as_written(submit):
+    checkout, job = submit
+    done = job("jobs/preprocess.py")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert len(set(pq.read_table(checkout / "runs/jobs/crops", columns=["scan"])["scan"].to_pylist())) == 24
+
+
+def test_a_job_takes_its_verbs_arguments(submit, model, unseen, tmp_path):
+    done = submit[1]("--", "jobs/screen.py", model, unseen, "--out", tmp_path / "submission.csv")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert len((tmp_path / "submission.csv").read_text().splitlines()) == 1 + 20 * 17
+
+
+def test_a_job_with_bad_input_fails_and_says_why(submit):
+    done = submit[1]("jobs/evaluate.py", "no-model", "no-scans")
+    assert done.returncode != 0 and "no-model: is not a model folder" in done.stdout

@@ -1,0 +1,72 @@
+"""Each test runs its Ray in a process of its own, so that the other tests stay without one."""
+
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+import torch
+
+from rayscreen.training.loop import Fit
+from support import ROOT, environment
+from toy import SCHEDULE, Toy
+
+
+def on_ray(code, cwd):
+    env = environment(PYTHONPATH=str(ROOT / "tests"))
+    done = subprocess.run(
+        [sys.executable, "-c", textwrap.dedent(code)], env=env, cwd=cwd, capture_output=True, text=True, timeout=400
+    )
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def test_two_workers_one_of_them_killed_train_what_one_process_does(tmp_path):
+    on_ray(
+        """
+        from pathlib import Path
+        from rayscreen.distributed.fitting import Hardware, fit_all
+        from rayscreen.training.loop import Fit
+        from toy import SCHEDULE, Toy
+        fit = Fit(Toy(die_once=Path.cwd() / "died"), SCHEDULE, str(Path.cwd() / "ddp"))
+        fit_all([fit], Hardware(workers=2, gpu=False), lambda: None)
+        """,
+        tmp_path,
+    )
+    alone, together = (Fit(Toy(), SCHEDULE, str(tmp_path / name)) for name in ("alone", "ddp"))
+    alone()
+    assert (tmp_path / "died").exists()
+    torch.testing.assert_close(together.outcome().weights, alone.outcome().weights)
+    np.testing.assert_allclose(together.outcome().predictions, alone.outcome().predictions, atol=1e-5)
+
+
+def test_order_errors_and_impossible_requests(tmp_path):
+    done = on_ray(
+        """
+        import os
+        from rayscreen.distributed.fitting import Hardware, fit_all
+        from rayscreen.io.errors import InputError
+        from rayscreen.workflows.batches import run_each
+
+        def refuse(item):
+            raise InputError("the disk is full", "here")
+
+        squares, workers = zip(*run_each("", lambda: lambda n: (n * n, os.getpid()), range(500)))
+        assert squares == tuple(n * n for n in range(500)) and os.getpid() not in workers
+        for attempt in (
+            lambda: list(run_each("", lambda: refuse, range(3))),
+            lambda: fit_all([refuse], Hardware(gpu=False), lambda: None),
+            lambda: fit_all([print], Hardware(workers=9999, gpu=False), lambda: None),
+            lambda: fit_all([print], Hardware(workers=999, gpu=True), lambda: None),
+        ):
+            try:
+                attempt()
+            except InputError as error:
+                print(error)
+        """,
+        tmp_path,
+    )
+    from_actor, from_worker, too_many, no_gpus = done.stdout.splitlines()
+    assert from_actor == from_worker == "here: the disk is full"
+    assert "--workers 9999 is more than" in too_many and "needs a GPU for each" in no_gpus
+    assert done.stderr == ""

@@ -1,0 +1,26 @@
+import numpy as np
+import pytest
+
+from rayscreen.evaluation.folds import assign_folds, link
+
+
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("people", [24, 200])
+def test_folds_keep_people_whole_and_share_every_zone_out(seed, people):
+    rng = np.random.default_rng(seed)
+    labels, groups = rng.random((1200, 17)) < 0.095, link(rng.integers(people, size=1200).tolist())
+    folds = assign_folds(labels, groups, 3, seed)
+    assert all(len(set(folds[groups == group])) == 1 for group in set(groups))
+    assert np.bincount(folds) == pytest.approx([400] * 3, rel=0.12)
+    shares = np.array([labels[folds == fold].sum(axis=0) for fold in range(3)]) / labels.sum(axis=0)
+    assert np.abs(shares - 1 / 3).max() < (0.1 if people == 24 else 0.035)  # unstratified: about 0.12
+
+
+@pytest.mark.parametrize("sizes", [(1, 1, 1), (50, 1, 1), (9, 1, 1, 1)])
+def test_no_fold_is_empty(sizes):
+    groups = np.repeat(range(len(sizes)), sizes)
+    assert set(assign_folds(np.zeros((len(groups), 17)), groups, 3, 0)) == {0, 1, 2}
+
+
+def test_a_copy_of_a_scan_joins_the_people_it_is_labelled_as():
+    assert link(["a", "a", "b", "b", "c"], ["s1", "s2", "s3", "s2", "s4"]).tolist() == [0, 0, 0, 0, 1]

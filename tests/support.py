@@ -1,0 +1,57 @@
+"""Helpers that several test modules share."""
+
+import json
+import os
+import struct
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from rayscreen.body.simulator.scans import Simulated, Simulation
+
+ROOT = Path(__file__).parent.parent
+BIN = Path(sys.executable).parent
+SIMULATION = Simulation(seed=11, people=100)  # not the seed of the shipped pose weights
+
+
+@cache
+def simulated(index: int) -> Simulated:
+    return SIMULATION.scan(index)
+
+
+def environment(**changes: str) -> dict[str, str]:
+    inherited = {key: value for key, value in os.environ.items() if not key.startswith("RAY_")}
+    return inherited | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"} | changes
+
+
+def rayscreen(*arguments: object, status: int = 0, prefix: tuple = ()) -> subprocess.CompletedProcess:
+    """Run the installed command in a process of its own."""
+    command = [*map(str, prefix), str(BIN / "rayscreen"), *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, env=environment(), timeout=600)
+    assert done.returncode == status, done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def json_lines(text: str) -> list[dict]:
+    return [json.loads(line) for line in text.splitlines()]
+
+
+def unavailable(what: str) -> None:
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+def tsa_bytes(samples: np.ndarray, *, volume=False, scale=1.0, pixel_m=(0.00195312, 0.003175), left_m=-0.5) -> bytes:
+    """A TSA file of `samples` as they are stored, written from the format's offsets without our own writer."""
+    header = bytearray(512)
+    nt, ny, nx = np.array(samples.shape)[[1, 0, 2]] if volume else samples.shape
+    struct.pack_into("<h", header, 276, 4 if samples.dtype == np.uint16 else 7)
+    struct.pack_into("<f", header, 292, scale)
+    struct.pack_into("<2f", header, 332, *pixel_m)
+    struct.pack_into("<4i", header, 348, nx, ny, 1, nt)
+    struct.pack_into("<f", header, 464, left_m)
+    return bytes(header) + samples.tobytes()

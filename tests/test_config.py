@@ -1,0 +1,46 @@
+import pytest
+
+from rayscreen import config
+from rayscreen.body.raadnet.config import PRESETS
+from rayscreen.io.errors import InputError
+
+
+def load(tmp_path, text):
+    (path := tmp_path / "config.yaml").write_bytes(text.encode())
+    return config.from_file(PRESETS["fast"], str(path))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "width: 8\nschedule:\n  learning_rate: 1e-3\n",
+        "\ufeffwidth: 8.0\r\nschedule: {learning_rate: 0.001}  # slower\r\n",
+        '{"width": "8", "schedule": {"learning_rate": 0.001}}',
+    ],
+)
+def test_a_file_changes_only_what_it_names(tmp_path, text):
+    loaded = load(tmp_path, text)
+    assert (loaded.width, loaded.schedule.learning_rate) == (8, 0.001)
+    assert loaded.schedule.epochs == PRESETS["fast"].schedule.epochs
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("widht: 8", "did you mean width"),
+        ("schedule: {epoch: 3}", "did you mean schedule.epochs"),
+        ("width: 2.5", "width cannot be 2.5"),
+        ("width: yes", "width cannot be True"),
+        ("architecture: slow", "architecture cannot be 'slow'"),
+        ("folds: 1", "folds must be"),
+        ("balance: .nan", "balance must be"),
+        ("schedule: 3", "schedule must hold"),
+        ("[1, 2]", "must hold"),
+        ("width: [", "not valid YAML"),
+        ("[" * 5000, "not valid YAML"),
+        ("#" * 100_000, "over the limit"),
+    ],
+)
+def test_a_bad_file_is_named_with_its_fault(tmp_path, text, message):
+    with pytest.raises(InputError, match=f"config.yaml: .*{message}"):
+        load(tmp_path, text)

@@ -1,0 +1,60 @@
+import json
+import re
+
+import numpy as np
+import pytest
+
+from rayscreen.body.labels import ZoneTable, read_labels
+
+
+def test_a_small_model_beats_a_constant_on_unseen_people_and_score_agrees(cli, model, unseen, tmp_path):
+    metrics = json.loads(cli("evaluate", model, unseen, "--out", tmp_path, "--json").out)
+    assert metrics["log_loss"] < 0.7 * metrics["constant_log_loss"] and metrics["seen_in_training"] == 0
+    assert metrics == json.loads((tmp_path / "metrics.json").read_text())
+    files = (unseen / "labels.csv", tmp_path / "predictions.csv")
+    scored = json.loads(cli("score", *files, "--threshold", metrics["threshold"], "--json").out)
+    assert all(scored[key] == pytest.approx(metrics[key], abs=1e-6) for key in ("log_loss", "f1", "pd", "pfa"))
+
+    report = (tmp_path / "report.html").read_text()
+    assert re.findall(r'<img alt="([^"]+)" src="data:image/png', report) == [
+        "Detection and false alarms by zone", "ROC", "Calibration", "Training and validation curves",
+    ]  # fmt: skip
+    assert f"{metrics['log_loss']:.4f}" in report and "20 of these 20 scans are simulated" in report
+    assert "http" not in re.sub(r"base64,[^\"]+", "", report).replace("http-equiv", "")
+
+
+def test_scans_and_their_store_give_the_same_figures_with_inconclusives_counted(cli, model, few, tmp_path):
+    hostile = "<script>alert(1)<"
+    (few / f"{hostile}.aps").write_bytes(b"")
+    np.save(few / "blank.npy", np.zeros((16, 330, 256)))
+    labels = read_labels(str(few / "labels.csv"))
+    ZoneTable(labels.values | {hostile: np.ones(17), "blank": np.zeros(17)}).write(str(few / "labels.csv"))
+    cli("preprocess", few, tmp_path / "store", status=3)
+
+    printed = [
+        cli("evaluate", model, data, "--out", tmp_path, "--json", status=3) for data in (few, tmp_path / "store")
+    ]
+    from_scans, from_store = (json.loads(it.out) for it in printed)
+    assert from_scans == from_store and "were in the training data" in printed[0].err
+    assert (from_scans["scans"], from_scans["inconclusive"], len(from_scans["without_scan"])) == (5, 2, 45)
+    report = (tmp_path / "report.html").read_text()
+    assert "<script" not in report and "&lt;script&gt;alert(1)" in report
+
+
+def test_a_report_needs_no_usable_scan(cli, model, few, tmp_path):
+    for path in few.glob("*.aps"):
+        path.write_bytes(b"")
+    assert json.loads(cli("evaluate", model, few, "--out", tmp_path, "--json", status=3).out)["pd"] is None
+    assert "3 of 3" in (tmp_path / "report.html").read_text()
+
+
+def test_a_store_cut_differently_from_the_training_data_is_refused(cli, model, few, tmp_path):
+    cli("preprocess", few, tmp_path / "store", "--refine", "none")
+    assert "another pose model or refinement" in cli("evaluate", model, tmp_path / "store", status=2).err
+
+
+def test_score_refuses_missing_predictions(cli, unseen, tmp_path):
+    labels = read_labels(str(unseen / "labels.csv"))
+    missing = next(iter(labels.values))
+    labels.without([missing]).write(str(tmp_path / "short.csv"))
+    assert missing in cli("score", unseen / "labels.csv", tmp_path / "short.csv", status=2).err

@@ -1,0 +1,86 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import rayscreen
+from rayscreen.body.labels import read_labels, read_probabilities
+from support import json_lines
+
+
+@pytest.fixture(scope="module")
+def clear_scan(model, unseen):
+    screener = rayscreen.load(model)
+    return next(path for path in sorted(unseen.glob("*.aps")) if screener.screen(path).decision == "clear")
+
+
+def test_every_input_gets_one_result_in_order(cli, model, few, tmp_path):
+    good = sorted(few.glob("*.aps"))
+    (cut := tmp_path / "cut\x1b[2J.aps").write_bytes(good[0].read_bytes()[:-2])
+    np.save(blank := tmp_path / "blank.npy", np.zeros((16, 330, 256)))
+    (empty := tmp_path / "empty").mkdir()
+    inputs = [cut, few, tmp_path / "missing.aps", blank, empty, good[0]]
+    printed = cli("screen", model, *inputs, "--json", status=3)
+    results = json_lines(printed.out)
+    assert [it["input"] for it in results] == list(map(str, [cut, *good, *inputs[2:]]))
+    assert [it["decision"] == "inconclusive" and bool(it["reason"]) for it in results] == [1, 0, 0, 0, 1, 1, 1, 0]
+    assert "missing.aps: no such file" in printed.err and "\x1b" not in printed.err + printed.out
+    for it in results[1:4]:
+        alarmed = [zone for zone, score in enumerate(it["zones"], start=1) if score >= it["threshold"]]
+        assert [finding["zone"] for finding in it["findings"]] == alarmed
+        assert it["decision"] == ("alarm" if alarmed else "clear")
+
+
+def test_python_and_the_command_line_agree_on_every_form_of_input(cli, model, unseen):
+    path, screener = next(unseen.glob("*.aps")), rayscreen.load(model)
+    assert screener.screen(path).to_json() == json.loads(cli("screen", model, path, "--json").out)
+    scan = rayscreen.read_scan(path)
+    for source in (str(path), path.read_bytes(), scan, scan.frames):
+        assert screener.screen(source).zones == screener.screen(path).zones
+    assert screener.screen(b"nonsense").decision == "inconclusive"
+
+
+def test_a_simulated_model_alarms_on_other_input_but_never_clears_it(model, clear_scan):
+    unmarked = rayscreen.read_scan(clear_scan).frames
+    result = rayscreen.load(model).screen(unmarked)
+    assert (result.decision, len(result.zones)) == ("inconclusive", 17) and "simulated" in result.reason
+    assert rayscreen.load(model, allow_simulated=True).screen(unmarked).decision == "clear"
+    assert rayscreen.load(model, threshold=max(result.zones)).screen(unmarked).decision == "alarm"
+
+
+def test_a_submission_has_every_scan_and_the_prior_for_inconclusives(cli, model, few, tmp_path):
+    first = sorted(few.glob("*.aps"))[0]
+    np.save(first.with_suffix(".npy"), np.zeros((16, 330, 256)))  # the .aps file of the same id is preferred
+    (few / "=broken.aps").write_bytes(b"")
+    printed = cli("screen", model, few, "--out", out := tmp_path / "submission.csv", status=3)
+    values, screener = read_probabilities(str(out)).values, rayscreen.load(model)
+    assert out.read_text().startswith("Id,Probability\n") and len(values) == 4 and "the prior" in printed.err
+    np.testing.assert_allclose(values["=broken"], screener.prior, rtol=1e-6)
+    np.testing.assert_allclose(values[first.stem], screener.screen(first).zones, rtol=1e-6)
+
+    cli("screen", model, first, "--out", tmp_path / "results.jsonl")
+    assert json_lines((tmp_path / "results.jsonl").read_text()) == [screener.screen(first).to_json()]
+
+
+def test_a_request_that_would_lose_something_is_refused_first(cli, model, few, tmp_path):
+    assert "holds labels" in cli("screen", model, few, "--out", few / "labels.csv", status=2).err
+    assert len(read_labels(str(few / "labels.csv")).values) == 48
+    shutil.copytree(few, tmp_path / "twin")
+    assert "same name" in cli("screen", model, few, tmp_path / "twin", "--out", tmp_path / "s.csv", status=2).err
+    assert "--out is a .csv" in cli("screen", model, few, "--out", next(few.glob("*.aps")), status=2).err
+    assert "--threshold" in cli("screen", model, few, "--threshold", 50, status=2).err
+    assert "not a model folder" in cli("screen", few, few, status=2).err
+
+
+def test_screening_imports_neither_torch_nor_ray(model, unseen):
+    code = (
+        "import sys; from rayscreen.cli.main import run; assert run(sys.argv[1:]) == 0;"
+        "print(sorted({'torch', 'ray', 'sklearn', 'matplotlib', 'onnxruntime'} & sys.modules.keys()))"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", code, "screen", model, next(unseen.glob("*.aps"))], capture_output=True, text=True
+    )
+    assert done.stdout.splitlines()[-1] == "['onnxruntime']", done.stderr

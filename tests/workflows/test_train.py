@@ -1,0 +1,130 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+
+import rayscreen
+from rayscreen.body.labels import ZoneTable, read_labels, read_probabilities
+from rayscreen.training.checkpoints import Checkpoint
+
+pytestmark = pytest.mark.usefixtures("fit_here", "stem")
+
+
+def card(folder):
+    return json.loads((folder / "card.json").read_text())
+
+
+@pytest.fixture
+def six(scans, tmp_path):
+    """Scans of six people, with their truth."""
+    labels = read_labels(str(scans / "labels.csv"))
+    chosen = list({person: scan for scan, person in labels.people.items()}.values())[:6]
+    (folder := tmp_path / "six").mkdir()
+    for scan in chosen:
+        (folder / f"{scan}.aps").symlink_to(scans / f"{scan}.aps")
+    (folder / "truth").symlink_to(scans / "truth")
+    labels.without(labels.values.keys() - set(chosen)).write(str(folder / "labels.csv"))
+    return folder
+
+
+def test_folds_never_split_a_person_and_the_card_tells_the_truth(cli, model, scans):
+    people, folds = read_labels(str(scans / "labels.csv")).people, card(model)["data"]["folds"]
+    assert set(folds.values()) == {0, 1, 2} and len({(people[scan], fold) for scan, fold in folds.items()}) == 12
+    threshold = card(model)["operating_point"]["threshold"]
+    scored = cli("score", scans / "labels.csv", model / "out_of_fold.csv", "--threshold", threshold, "--json")
+    for key in ("log_loss", "pd", "pfa"):
+        assert json.loads(scored.out)[key] == pytest.approx(card(model)["metrics"][key], abs=1e-5)
+    assert not (model / ".work").exists()
+
+
+def test_the_export_scores_a_scan_as_training_did(model, scans):
+    """From the file through ONNX Runtime, against cached features through PyTorch."""
+    from rayscreen.body.raadnet.inputs import slots, zone_inputs
+    from rayscreen.evaluation.metrics import sigmoid
+    from rayscreen.models.runtime import Network
+
+    network, calibration = Network((model / "ensemble.onnx").read_bytes()), card(model)["calibration"]
+    out_of_fold = read_probabilities(str(model / "out_of_fold.csv")).values
+    for scan, fold in list(card(model)["data"]["folds"].items())[:6]:
+        crops = rayscreen.segment(scans / f"{scan}.aps").crops()
+        logits = np.concatenate([network(*zone_inputs(crops, which))[0] for which in slots("fast")], axis=1)
+        folds = sigmoid(calibration["slope"] * logits + calibration["intercept"])
+        np.testing.assert_allclose(folds[fold], out_of_fold[scan], atol=0.005)
+        np.testing.assert_allclose(
+            folds.mean(axis=0), rayscreen.load(model).screen(scans / f"{scan}.aps").zones, atol=1e-5
+        )
+
+
+def test_resume_adds_epochs_and_refuses_changes(cli, six, tmp_path):
+    train = ("train", "raadnet", six, out := tmp_path / "model")
+    cli(*train, "--epochs", 1)
+    first = card(out)
+    assert "holds a model" in cli(*train, status=2).err
+    cli(*train, "--epochs", 2, "--resume")
+    assert [epochs[:1] for epochs in card(out)["history"]] == first["history"] and len(card(out)["history"][0]) == 2
+    assert "cannot be fewer" in cli(*train, "--epochs", 1, "--resume", status=2).err
+
+    (tmp_path / "config.yaml").write_text("width: 8")
+    assert "the config has changed" in cli(*train, "--resume", "--config", tmp_path / "config.yaml", status=2).err
+    labels = read_labels(str(six / "labels.csv"))
+    ZoneTable({scan: 1 - values for scan, values in labels.values.items()}).write(str(six / "labels.csv"))
+    assert "the data has changed" in cli(*train, "--resume", status=2).err
+    assert "name no Person" in cli(*train, "--epochs", 1, "--overwrite").err
+    assert len(card(out)["history"][0]) == 1
+
+
+def test_the_paper_preset_trains_thaws_its_backbone_and_screens(cli, six, stem, tmp_path):
+    (config := tmp_path / "narrow.yaml").write_text("{width: 2, folds: 2, thawed_epochs: 1, balance: 0.1}")
+    out = tmp_path / "model"
+    cli("train", "raadnet", six, out, "--preset", "paper", "--config", config, "--epochs", 2)
+    weights = safetensors.torch.load_file(out / "ensemble.safetensors")
+    assert not torch.equal(weights["members.1.stem.conv_stem.weight"], stem.conv_stem.weight)
+    steps = {int(state["step"]) for state in Checkpoint.read(str(out / "checkpoints" / "fold0")).optimizer.values()}
+    assert len(steps) == 2 and max(steps) == 2 * min(steps)  # the backbone joined for the second epoch
+    assert len(rayscreen.load(out).screen(next(six.glob("*.aps"))).zones) == 17
+
+
+def test_one_real_scan_makes_a_real_model_which_remembers_its_scanner(cli, six, tmp_path):
+    path = next(six.glob("*.aps"))
+    np.save(other := path.with_suffix(".npy"), rayscreen.read_scan(path).frames[-np.arange(16)])
+    path.unlink()
+    (six / "broken.aps").write_bytes(b"")
+    with open(six / "labels.csv", "a") as labels:
+        labels.writelines(f"{scan}_Zone{zone},0,x\n" for scan in ("broken", "absent") for zone in range(1, 18))
+    (profile := tmp_path / "scanner.yaml").write_text("turn: counterclockwise")
+
+    printed = cli("train", "raadnet", six, out := tmp_path / "model", "--epochs", 1, "--scanner", profile, status=3)
+    assert "broken.aps: is empty" in printed.err and "1 labels with no scan, left out: absent" in printed.err
+    assert (card(out)["simulated"], card(out)["data"]["scans"]) == (False, 6)
+    assert all(
+        rayscreen.load(out).screen(scan).zones for scan in (other, sorted(six.glob("[0-9a-f]" * 32 + ".aps"))[0])
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda table: ZoneTable(table.values, dict.fromkeys(table.values, "one")), "3 folds need"),
+        (lambda table: ZoneTable({scan: np.zeros(17) for scan in table.values}), "zones with threats"),
+        (lambda table: ZoneTable({"another": np.zeros(17)}), "none of its scans"),
+    ],
+)
+def test_labels_that_cannot_train_a_model_are_refused(cli, six, tmp_path, change, message):
+    change(read_labels(str(six / "labels.csv"))).write(str(six / "labels.csv"))
+    assert message in cli("train", "raadnet", six, tmp_path / "model", status=2).err
+
+
+def test_a_pose_network_trains_and_replaces_the_shipped_one(cli, six, few, tmp_path):
+    (config := tmp_path / "small.yaml").write_text("schedule: {batch_size: 16}")
+    cli("train", "pose", six, out := tmp_path / "pose", "--epochs", 12, "--config", config)
+    history = card(out)["history"][0]
+    assert history[-1]["val_mean_mm"] < 0.4 * history[0]["val_mean_mm"]
+    scan = next(six.glob("*.aps"))
+    ours, shipped = (rayscreen.segment(scan, pose=pose).detected for pose in (out, None))
+    assert 0.5 < np.median(np.abs(ours - shipped)) < 25
+
+    shutil.rmtree(out)
+    assert "no true joints" in cli("train", "pose", few, out, status=2).err

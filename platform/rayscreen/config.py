@@ -5,7 +5,7 @@ import difflib
 import hashlib
 import json
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import cattrs
 import yaml
@@ -63,13 +63,15 @@ def override(config: Any, changes: Any, prefix: str = "") -> Any:
         try:
             values[key] = _converter.structure(value, kinds[key])  # type: ignore[arg-type]
         except Exception:  # cattrs raises the bare class for a wrong literal
-            raise InputError(f"{prefix}{key} cannot be {value!r:.60}") from None
+            choices = [choice for choice in get_args(kinds[key]) if isinstance(choice, str)]
+            hint = f"; it is one of {', '.join(choices)}" if choices else ""
+            raise InputError(f"{prefix}{key} cannot be {value!r:.60}{hint}") from None
     return dataclasses.replace(config, **values)
 
 
 def read_yaml(url: str) -> Any:
     try:
-        return yaml.safe_load(storage.read_text(url, MAX_FILE_BYTES)) or {}
+        return yaml.safe_load(storage.read_text(url, MAX_FILE_BYTES))
     except (yaml.YAMLError, RecursionError) as error:
         raise InputError(f"is not valid YAML: {' '.join(str(error).split())}", url) from None
 

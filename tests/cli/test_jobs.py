@@ -25,7 +25,8 @@ def submit(tmp_path_factory):
     shutil.copytree(ROOT / "jobs", checkout / "jobs")
     home = cluster.offline_home(tmp_path_factory.mktemp("home"))
     env = environment(**cluster.offline_switches(), HOME=str(home), RAY_AUTH_TOKEN=secrets.token_hex(32))
-    start = f"ray start --head --block --port {port} --dashboard-port {dashboard} --dashboard-agent-listen-port {free_port()}"
+    ports = f"--port {port} --dashboard-port {dashboard} --dashboard-agent-listen-port {free_port()}"
+    start = f"ray start --head --block {ports}"
     head = subprocess.Popen(start.split(), cwd=checkout, env=env, start_new_session=True, stdout=subprocess.DEVNULL)
     client = env | {"RAY_API_SERVER_ADDRESS": f"http://127.0.0.1:{dashboard}"}
 

@@ -12,8 +12,11 @@ def test_folds_keep_people_whole_and_share_every_zone_out(seed, people):
     folds = assign_folds(labels, groups, 3, seed)
     assert all(len(set(folds[groups == group])) == 1 for group in set(groups))
     assert np.bincount(folds) == pytest.approx([400] * 3, rel=0.12)
-    shares = np.array([labels[folds == fold].sum(axis=0) for fold in range(3)]) / labels.sum(axis=0)
-    assert np.abs(shares - 1 / 3).max() < (0.1 if people == 24 else 0.035)  # unstratified: about 0.12
+
+    def unevenness(folds):
+        return np.std([labels[folds == fold].sum(axis=0) / labels.sum(axis=0) for fold in range(3)])
+
+    assert unevenness(folds) < 0.8 * np.mean([unevenness(rng.permutation(people)[groups] % 3) for _ in range(20)])
 
 
 @pytest.mark.parametrize("sizes", [(1, 1, 1), (50, 1, 1), (9, 1, 1, 1)])

@@ -8,6 +8,7 @@ import pytest
 
 import rayscreen
 from rayscreen.body.labels import read_labels, read_probabilities
+from rayscreen.io.storage import natural_key
 from support import json_lines
 
 
@@ -18,7 +19,7 @@ def clear_scan(model, unseen):
 
 
 def test_every_input_gets_one_result_in_order(cli, model, few, tmp_path):
-    good = sorted(few.glob("*.aps"))
+    good = sorted(few.glob("*.aps"), key=lambda path: natural_key(path.name))
     (cut := tmp_path / "cut\x1b[2J.aps").write_bytes(good[0].read_bytes()[:-2])
     np.save(blank := tmp_path / "blank.npy", np.zeros((16, 330, 256)))
     (empty := tmp_path / "empty").mkdir()

@@ -49,8 +49,9 @@ def test_hands_and_feet_are_covered(segmented):
 def test_zones_stay_apart_in_the_front_view(segmented):
     for polygons, _ in segmented:
         front = {zone: views[0] for zone, views in polygons.items() if 0 in views}
+        del front[9]  # the groin takes in the inner thighs
         for zone, polygon in front.items():
-            assert [other for other in front if inside(front[other], polygon.mean(axis=0))] in ([zone], [8, 9], [9, 10])
+            assert [other for other in front if inside(front[other], polygon.mean(axis=0))] == [zone]
 
 
 @pytest.mark.parametrize("seed", range(10))

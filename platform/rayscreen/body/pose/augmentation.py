@@ -24,7 +24,7 @@ def augment(frames: Tensor, landmarks: Tensor, views: Tensor) -> tuple[Tensor, T
     views = torch.where(flip, -views % VIEWS, views)
     images = _relight(images)
     for index in range(int(len(images) * _SPOILT_SHARE)):
-        images[index, 0] = _spoil(images[index, 0], landmarks[index])
+        images[index, 0] = _spoil(images[index, 0], landmarks[index], int(views[index]))
         views[index] = NO_PERSON
     return (255 * images[:, 0]).round(), landmarks, views
 
@@ -55,6 +55,11 @@ def _warp(images: Tensor, landmarks: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _relight(images: Tensor) -> Tensor:
+    padded = F.pad(images, (1, 1, 0, 0), mode="replicate")
+    narrow = torch.minimum(padded[..., 2:], padded[..., :-2]).minimum(images)  # a smaller aperture's limbs
+    images = torch.lerp(images, narrow, _uniform(images, -0.6, 1).clamp(min=0))
+    images = images.minimum(_uniform(images, 0.08, 3))  # now and then flat, as projected volumes are
+    images = images / (images.amax((2, 3), keepdim=True) + 1e-6)
     soft = F.avg_pool2d(images, 3, 1, 1)
     images = torch.lerp(images, soft, _uniform(images, -0.8, 0.7)).clamp(min=0)
     fading = sum(
@@ -72,7 +77,7 @@ def _relight(images: Tensor) -> Tensor:
     return (images.log() * _uniform(images, math.log(0.42), math.log(1.5)).exp()).exp()
 
 
-def _spoil(image: Tensor, landmarks: Tensor) -> Tensor:
+def _spoil(image: Tensor, landmarks: Tensor, view: int) -> Tensor:
     """Turn a frame upside down, or lose all or a good part of the person to darkness or noise."""
     kind, cut = int(torch.randint(7, ())), float(torch.empty(()).uniform_(0.3, 0.7))
     if kind == 0:
@@ -82,7 +87,8 @@ def _spoil(image: Tensor, landmarks: Tensor) -> Tensor:
     if kind <= 2:
         return noise if kind == 1 else torch.rand_like(image).lerp(noise, cut) * float(torch.rand(()))
     filler = noise * torch.rand(()) if torch.rand(()) < 0.3 else image.median() * torch.rand(())
-    axis = kind % 2  # of the landmarks: 0 cuts off a side, 1 the top or bottom
+    # Axis 0 cuts off a side and 1 the top or bottom. Half a profile would pass for a slim, whole person.
+    axis = kind % 2 if abs(math.cos(2 * math.pi * view / VIEWS)) > 0.5 else 1
     edge = torch.lerp(landmarks[:, axis].min(), landmarks[:, axis].max(), cut if axis else 0.5)
     places = torch.linspace(-1, 1, INPUT_SIZE[axis], device=image.device)
     lost = (places > edge) if kind > 4 else (places < edge)

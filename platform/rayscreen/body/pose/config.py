@@ -15,4 +15,4 @@ class PoseConfig:
         require(0 < self.validation_share <= 0.5, "validation_share must be above 0 and at most 0.5")
 
 
-PRESETS = {"fast": PoseConfig(Schedule(epochs=24, batch_size=48, learning_rate=4e-3, weight_decay=0.03))}
+PRESETS = {"fast": PoseConfig(Schedule(epochs=16, batch_size=48, learning_rate=4e-3, weight_decay=0.03))}

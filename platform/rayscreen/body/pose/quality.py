@@ -3,7 +3,7 @@
 import numpy as np
 
 from rayscreen.body.frames import QUARTER, Unusable
-from rayscreen.body.geometry import AT, BONES, FIELD_MM, JOINTS, VIEWS, project, to_pixels, view_axes
+from rayscreen.body.geometry import AT, FIELD_MM, JOINTS, SIDES, VIEWS, project, to_pixels, view_axes
 from rayscreen.body.pose.estimator import Pose
 from rayscreen.io.errors import some
 
@@ -13,12 +13,16 @@ MAX_JOINT_DISAGREEMENT_MM = 70  # median over the views of any one joint
 _NO_PERSON = 0.75
 _BONE_MM = {
     ("neck", "pelvis"): (340, 760),
-    ("{}_shoulder", "{}_elbow"): (130, 450),
-    ("{}_elbow", "{}_wrist"): (120, 420),
-    ("{}_hip", "{}_knee"): (240, 620),
-    ("{}_knee", "{}_ankle"): (240, 620),
+    **{(f"{side}_shoulder", f"{side}_elbow"): (130, 450) for side in SIDES},
+    **{(f"{side}_elbow", f"{side}_wrist"): (120, 420) for side in SIDES},
+    **{(f"{side}_hip", f"{side}_knee"): (240, 620) for side in SIDES},
+    **{(f"{side}_knee", f"{side}_ankle"): (240, 620) for side in SIDES},
 }
-_LIMBS = np.array([(AT[start], AT[end]) for start, end in BONES if start not in ("neck", "pelvis", "head")])
+_ENDS = np.array([(AT[start], AT[end]) for start, end in _BONE_MM])
+_ALONG = np.linspace(0.1, 0.9, 9)
+_LIT = 12  # grey levels above the air
+# The share of views in which each place on a bone must be lit. Limbs fade as they turn away; the trunk does not.
+_LEAST_LIT = np.array([0.75 if start == "neck" else 0.15 for start, _ in _BONE_MM])
 
 
 def check(pose: Pose, quarters: np.ndarray, order: np.ndarray) -> None:
@@ -60,12 +64,10 @@ def _check_agreement(pose: Pose, order: np.ndarray) -> None:
 
 
 def _check_skeleton(skeleton: np.ndarray) -> None:
-    for bone, (shortest, longest) in _BONE_MM.items():
-        for side in ("right", "left"):
-            start, end = (name.format(side) for name in bone)
-            length = np.linalg.norm(skeleton[AT[start]] - skeleton[AT[end]])
-            if not shortest <= length <= longest:
-                raise Unusable(f"the pose is not plausible: {length:.0f} mm from {_spoken(start)} to {_spoken(end)}")
+    for (start, end), (shortest, longest) in _BONE_MM.items():
+        length = np.linalg.norm(skeleton[AT[start]] - skeleton[AT[end]])
+        if not shortest <= length <= longest:
+            raise Unusable(f"the pose is not plausible: {length:.0f} mm from {_spoken(start)} to {_spoken(end)}")
     joints = skeleton[: len(JOINTS)]
     if np.abs(joints[:, 0]).max() > FIELD_MM[0] / 2 or joints[:, 1].min() < 0:
         raise Unusable("the person is partly outside the frame")
@@ -84,13 +86,20 @@ def _check_frames(pose: Pose, quarters: np.ndarray, order: np.ndarray) -> None:
     if len({frame.tobytes() for frame in quarters[:, ::4]}) < views:
         raise Unusable("some frames are copies of others")
 
-    along = np.linspace(0.2, 0.8, 5)[:, None, None, None]
-    samples = ((1 - along) * joints[:, _LIMBS[:, 0]] + along * joints[:, _LIMBS[:, 1]]).astype(int)
-    columns = (samples[..., :1] + (-3, 0, 3)).clip(0, QUARTER[0] - 1)
-    echo = quarters[np.arange(views)[:, None, None], samples[..., 1:], columns].max(axis=3).mean(axis=0)
-    air = np.median(quarters[:, ::4, ::4].reshape(views, -1), axis=1)[:, None]
-    for start, end in _LIMBS[(echo - air > 15).mean(axis=0) < 0.25]:
-        raise Unusable(f"nothing shows between the {_spoken(JOINTS[start])} and the {_spoken(JOINTS[end])}")
+    for start, end in _ENDS[(_lit_shares(quarters, joints) < _LEAST_LIT).sum(axis=0) >= 2]:
+        raise Unusable(
+            f"part of the body is missing between the {_spoken(JOINTS[start])} and the {_spoken(JOINTS[end])}"
+        )
+
+
+def _lit_shares(quarters: np.ndarray, joints: np.ndarray) -> np.ndarray:
+    """(places, bones): in what share of the views each place along each bone stands out from the air."""
+    views, along = len(quarters), _ALONG[:, None, None, None]
+    places = ((1 - along) * joints[:, _ENDS[:, 0]] + along * joints[:, _ENDS[:, 1]]).astype(int)
+    columns = (places[..., :1] + (-2, 0, 2)).clip(0, QUARTER[0] - 1)
+    echo = quarters[np.arange(views)[:, None, None], places[..., 1:], columns].max(axis=3)
+    air = np.median(quarters[:, ::6, ::6].reshape(views, -1), axis=1)[:, None]
+    return (echo - air > _LIT).mean(axis=1)
 
 
 def _refuse_views(bad: np.ndarray, order: np.ndarray, fault: str) -> None:

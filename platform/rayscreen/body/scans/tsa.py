@@ -3,7 +3,6 @@
 import math
 from typing import IO
 
-import cv2
 import numpy as np
 
 from rayscreen.body.geometry import PIXEL_MM, VIEW_COUNTS, VIEWS, view_axes
@@ -51,6 +50,7 @@ _OFFSETS, _KINDS, _ = zip(*_FIELDS.values())
 HEADER = np.dtype({"names": list(_FIELDS), "formats": _KINDS, "offsets": _OFFSETS})
 HEADER_BYTES = 512
 _WORDS: dict[int, np.dtype] = {4: np.dtype("<u2"), 7: np.dtype("<f4")}
+_PAST_SURFACE = 0.05  # of a volume's depth: 5 cm, enough to pass through clothes and a threat to the skin
 _SIMULATED = b"Simulated by rayscreen"
 
 
@@ -94,26 +94,25 @@ def read(file: IO[bytes], size: int, scanner: Scanner, volume: bool | None) -> S
 def project_volume(volume: np.ndarray) -> np.ndarray:
     """(height, depth, width) to 16 views, each the maximum along its rays. Depth grows toward the back.
 
-    Rays stop a little past the body's middle, so that the far side of the body does not show through.
+    A ray ends a little past the first surface it meets, so that the far side does not show through.
     """
     height, depth, width = volume.shape
     columns = np.empty((depth, width, height), volume.dtype)
     for row in range(depth):
         columns[row] = volume[:, row].T
-    footprint = columns.max(axis=2).astype(np.float32)
-    if not np.isfinite(footprint).all():
+    if not np.isfinite([columns.min(), columns.max()]).all():
         return np.full((VIEWS, height, width), np.nan, np.float32)
-    weights = cv2.threshold(footprint, 0.25 * float(footprint.max()), 0, cv2.THRESH_TOZERO)[1] + 1e-30
-    z, x = np.mgrid[:depth, :width] + 0.5 - np.array([depth, width])[:, None, None] / 2
-    frames = np.zeros((VIEWS, height, width), volume.dtype)
+    surface = (0.25 * np.quantile(columns.max(axis=2), 0.99)).astype(volume.dtype)
+    reach = round(_PAST_SURFACE * depth)
+    frames = np.empty((VIEWS, height, width), volume.dtype)
     across = np.arange(width) + 0.5 - width / 2
     for frame, (cos, sin) in zip(frames, view_axes(VIEWS)):
-        middle = np.average(z * cos - x * sin, weights=weights)
-        brightest = np.zeros((width, height), volume.dtype)
-        for away in np.arange(0.5 - depth / 2, middle + 0.06 * depth):
+        brightest, behind = np.zeros((width, height), volume.dtype), np.zeros((width, height), np.uint16)
+        for away in np.arange(0.5 - depth / 2, depth / 2):
             rows = np.floor(across * sin + away * cos + depth / 2).astype(int).clip(0, depth - 1)
             cols = np.floor(across * cos - away * sin + width / 2).astype(int).clip(0, width - 1)
-            np.maximum(brightest, columns[rows, cols], out=brightest)
+            np.maximum(brightest, columns[rows, cols] * (behind < reach), out=brightest)
+            behind += brightest > surface
         frame[:] = brightest.T
     return frames
 

@@ -65,8 +65,8 @@ def _posture(person: Person, habit: np.ndarray, rng: np.random.Generator) -> np.
     spread, leg = 178 + 30 * stance, 0.485 * tall * person.legs
     hip_half = 0.05 * tall * person.hips * person.girth**0.5
     rise = np.sqrt(leg**2 - (spread - hip_half) ** 2)
-    at["pelvis"] = feet + rise * UP + rng.normal(48, 22) * FORWARD + rng.normal(0, 12) * LEFT
-    trunk = unit(UP + (0.05 * lean - 0.02) * FORWARD + rng.normal(0, 0.02) * LEFT)
+    at["pelvis"] = feet + rise * UP + rng.normal(48, 26) * FORWARD + rng.normal(0, 12) * LEFT
+    trunk = unit(UP + (0.06 * lean - 0.02) * FORWARD + rng.normal(0, 0.02) * LEFT)
     at["neck"] = at["pelvis"] + 0.305 * tall * rng.normal(1, 0.025) / person.legs**0.7 * trunk
     nod = unit(UP + rng.normal(0.2, 0.16) * FORWARD + rng.normal(0, 0.05) * LEFT)
     at["head"] = at["neck"] + tall * rng.normal(0.094, 0.007) * nod
@@ -81,12 +81,12 @@ def _posture(person: Person, habit: np.ndarray, rng: np.random.Generator) -> np.
         toes = ankle + 0.105 * tall * (np.cos(splay) * FORWARD + np.sin(splay) * out) - 32 * UP
         shoulder = at["neck"] + 0.094 * tall * person.shoulders * unit(out + sign * twist * FORWARD)
         shoulder += rng.normal(0, 6) * UP
-        upper = _aim(out, 38 + 12 * lift + rng.normal(0, 5), 35 + 17 * reach + rng.normal(0, 6))
+        upper = _aim(out, 38 + 12 * lift + rng.normal(0, 5), 31 + 18 * reach + rng.normal(0, 6))
         elbow = shoulder + 0.155 * tall * person.arms * upper
         fore = unit(
             UP
             - (0.42 + 0.26 * close + rng.normal(0, 0.12)) * out
-            + (0.42 + 0.27 * tilt + 0.15 * reach + rng.normal(0, 0.1)) * FORWARD
+            + (0.35 + 0.27 * tilt + 0.18 * reach + rng.normal(0, 0.1)) * FORWARD
         )
         wrist = elbow + 0.143 * tall * person.arms * fore
         flexed = unit(-out + rng.normal(0.15, 0.35) * FORWARD - 0.15 * UP)

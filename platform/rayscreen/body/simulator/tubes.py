@@ -140,7 +140,7 @@ def _torso(
 ) -> Tube:
     """0 is the pelvis and 1 the neck."""
     hips, chest, belly = person.hips, person.shoulders, person.belly / person.girth
-    waist, hollow = 1 + belly / 700 - 0.5 * (hips - 1), rng.uniform(0, 20)
+    waist, hollow = 1 + belly / 700 - 0.5 * (hips - 1), rng.uniform(0, 32)
     radii = {
         -0.21: (20, 20, 30), -0.12: (95 * hips, 56, 84), 0.0: (152 * hips, 80 + 0.1 * belly, 108 * hips),
         0.12: (154 * hips, 96 + 0.85 * belly, 104), 0.27: (148 * waist, 104 + belly, 98 - hollow),

@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import struct
 import subprocess
 import sys
@@ -35,6 +36,11 @@ def rayscreen(*arguments: object, status: int = 0, prefix: tuple = ()) -> subpro
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr
     return done
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
 
 
 def json_lines(text: str) -> list[dict]:

@@ -2,7 +2,6 @@ import os
 import secrets
 import shutil
 import signal
-import socket
 import subprocess
 import time
 
@@ -10,12 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from rayscreen.distributed import cluster
-from support import ROOT, environment
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+from support import ROOT, environment, free_port
 
 
 @pytest.fixture(scope="module")

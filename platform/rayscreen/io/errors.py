@@ -32,6 +32,10 @@ def blaming(file: str) -> Iterator[None]:
         raise InputError("no such file or folder", file) from None
     except OSError as error:
         raise InputError(error.strerror or str(error), file) from None
+    except Exception as error:
+        if type(error).__module__.startswith("botocore"):  # no credentials or no connection; slow to import
+            raise InputError(str(error), file) from None
+        raise
 
 
 def some(names: Sequence[object], most: int = 5) -> str:

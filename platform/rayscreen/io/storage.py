@@ -18,7 +18,7 @@ Location = str | os.PathLike[str]
 _PARTIAL = ".partial-"
 
 
-def locate(url: Location) -> tuple[fsspec.AbstractFileSystem, str]:
+def _locate(url: Location) -> tuple[fsspec.AbstractFileSystem, str]:
     url = os.fspath(url)
     if is_local(url):
         return LocalFileSystem(), os.path.abspath(os.path.expanduser(url.removeprefix("file://")))
@@ -28,6 +28,12 @@ def locate(url: Location) -> tuple[fsspec.AbstractFileSystem, str]:
         raise InputError(str(error), url) from None
 
 
+@contextmanager
+def _at(url: Location) -> Iterator[tuple[fsspec.AbstractFileSystem, str]]:
+    with blaming(os.fspath(url)):
+        yield _locate(url)
+
+
 def is_local(url: str) -> bool:
     return "://" not in url or url.startswith("file://")
 
@@ -35,7 +41,7 @@ def is_local(url: str) -> bool:
 def absolute(url: Location) -> str:
     """The same place, as a process in another working directory must name it."""
     url = os.fspath(url)
-    return locate(url)[1] if is_local(url) else url
+    return _locate(url)[1] if is_local(url) else url
 
 
 def join(url: Location, *names: str) -> str:
@@ -51,13 +57,13 @@ def suffix(url: str) -> str:
 
 
 def exists(url: Location) -> bool:
-    fs, path = locate(url)
-    return fs.exists(path)
+    with _at(url) as (fs, path):
+        return fs.exists(path)
 
 
 def is_folder(url: Location) -> bool:
-    fs, path = locate(url)
-    return fs.isdir(path)
+    with _at(url) as (fs, path):
+        return fs.isdir(path)
 
 
 def natural_key(text: str) -> list[Any]:
@@ -67,9 +73,8 @@ def natural_key(text: str) -> list[Any]:
 
 def listing(url: str) -> tuple[list[str], list[str]]:
     """Names of a folder's subfolders and files in natural order, less the hidden ones."""
-    fs, path = locate(url)
     folders, files = [], []
-    with blaming(url):
+    with _at(url) as (fs, path):
         for entry in fs.ls(path, detail=True):
             base = posixpath.basename(entry["name"].rstrip("/"))
             if base.startswith(".") or base == "__MACOSX" or entry["name"].rstrip("/") == path:
@@ -93,16 +98,15 @@ def walk(url: str, ancestors: frozenset[str] = frozenset()) -> Iterator[tuple[st
 
 def stamp(url: str) -> str:
     """Changes whenever the file does, without reading it."""
-    fs, path = locate(url)
-    info = fs.info(path)
+    with _at(url) as (fs, path):
+        info = fs.info(path)
     return ":".join(str(info[key]) for key in ("size", "mtime", "ETag", "etag", "LastModified") if key in info)
 
 
 @contextmanager
 def reading(url: Location) -> Iterator[tuple[IO[bytes], int]]:
     """An open file and its size in bytes."""
-    fs, path = locate(url)
-    with blaming(os.fspath(url)):
+    with _at(url) as (fs, path):
         info = fs.info(path)
         if info["type"] != "file" or info["size"] is None:
             raise InputError("is not a file of known size")
@@ -118,9 +122,8 @@ def read_bytes(url: Location, limit: int | None = None) -> bytes:
 
 
 def read_range(url: str, start: int, size: int) -> bytes:
-    fs, path = locate(url)
-    with blaming(url):
-        return fs.cat_file(path, start, start + size)
+    with _at(url) as (fs, path):
+        return fs.cat_file(path, start=start, end=start + size)
 
 
 def read_text(url: Location, limit: int) -> str:
@@ -132,8 +135,7 @@ def read_text(url: Location, limit: int) -> str:
 
 def write(url: Location, *chunks: Any, private: bool = False) -> None:
     """Write buffers as one file that appears whole or not at all. `private` is for its owner only."""
-    fs, path = locate(url)
-    with blaming(os.fspath(url)):
+    with _at(url) as (fs, path):
         if not isinstance(fs, LocalFileSystem):
             fs.pipe_file(path, b"".join(chunks))  # object stores replace a key in one step
             return
@@ -159,9 +161,9 @@ def sweep(folder: str) -> None:
 
 def remove(url: str) -> None:
     """Remove a file or a folder with all in it, if it is there."""
-    fs, path = locate(url)
-    if not isinstance(fs, LocalFileSystem):
-        for file in fs.find(path):  # `rm` would expand patterns here
-            fs.rm_file(file)
-    elif fs.exists(path):
-        fs.rm(path, recursive=True)
+    with _at(url) as (fs, path):
+        if not isinstance(fs, LocalFileSystem):
+            for file in fs.find(path):  # `rm` would expand patterns here
+                fs.rm_file(file)
+        elif fs.exists(path):
+            fs.rm(path, recursive=True)

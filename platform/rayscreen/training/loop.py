@@ -36,7 +36,7 @@ class Fit:
     def progress(self) -> float:
         """The share of steps made, as any process sees it."""
         url = storage.join(self.folder, _PROGRESS)
-        return min(float(storage.read_bytes(url)) / self.schedule.epochs, 1) if storage.exists(url) else 0
+        return min(float(storage.read_range(url, 0, 32)) / self.schedule.epochs, 1) if storage.exists(url) else 0
 
     def outcome(self) -> Checkpoint:
         checkpoint = Checkpoint.read(self.folder)

@@ -9,7 +9,7 @@ from rayscreen.body.scans.readers import read_scan, read_scanner
 from rayscreen.body.segmentation import Segmenter
 from rayscreen.body.zones.store import CropStore, Entry, Settings
 from rayscreen.io import storage
-from rayscreen.io.errors import InputError, blaming
+from rayscreen.io.errors import InputError
 from rayscreen.workflows.batches import run_each
 from rayscreen.workflows.labelled import find_labels
 
@@ -79,7 +79,7 @@ def _stored(out: str, settings: Settings, found: list[ScanPath], overwrite: bool
 def _is_current(entry: Entry, scan: ScanPath, settings: Settings) -> bool:
     try:
         return entry.status != "rejected" and entry.settings == settings and entry.stamp == scan.stamp()
-    except (OSError, InputError):
+    except InputError:
         return False
 
 
@@ -91,8 +91,7 @@ class _Cropper:
     def __call__(self, path: ScanPath) -> Entry:
         entry, crops = Entry(path.id, path.url, "", self._store.settings, "rejected"), None
         try:
-            with blaming(path.url):
-                stamp = path.stamp()  # before reading, so that a change in between is seen next time
+            stamp = path.stamp()  # before reading, so that a change in between is seen next time
             scan = read_scan(path.url, entry.settings.scanner)
         except InputError as error:
             entry = replace(entry, reason=error.within(path.url))

@@ -82,7 +82,7 @@ def test_every_verb_reads_and_writes_s3(cli, sign_in):
         read_probabilities(f"s3://lab/{name}").values for name in ("out.csv", "report/predictions.csv")
     )
     assert all(screened[scan] == pytest.approx(scores) for scan, scores in evaluated.items())
-    assert not s3fs.S3FileSystem().find("lab/model/.work")
+    assert s3fs.S3FileSystem().du("lab/model/.work") == 0
 
 
 @pytest.mark.parametrize(("secret", "message"), [("wrong", "Forbidden"), ("", "credentials")])

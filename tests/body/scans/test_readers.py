@@ -4,11 +4,14 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from scipy.ndimage import gaussian_filter
 
 import rayscreen
 from rayscreen.body.geometry import PIXEL_MM
 from rayscreen.body.scans.scan import Scanner
+from rayscreen.body.simulator.clothing import dress
 from rayscreen.body.simulator.people import draw_person, stand
+from rayscreen.body.simulator.render import Optics, Surface
 from rayscreen.body.simulator.tubes import build_body
 from rayscreen.io import storage
 from support import tsa_bytes
@@ -51,10 +54,12 @@ def test_a_volume_is_projected_into_views_that_show_the_person(tmp_path):
     rng = np.random.default_rng(3)
     person = draw_person(rng)
     pose = stand(person, rng)
-    x, y, z = np.concatenate([tube.points().reshape(3, -1) for tube in build_body(person, pose, rng).values()], axis=1)
-    volume = rng.integers(300, size=(330, 256, 256), dtype=np.uint16)
+    dress(body := build_body(person, pose, rng), rng)
+    x, y, z = np.concatenate([tube.points().reshape(3, -1) for tube in body.values()], axis=1)
+    echoes = np.zeros((330, 256, 256), "f4")
     height, depth, width = 329 - y / (2 * PIXEL_MM[1]), 128 + z / (2 * PIXEL_MM[0]), 128 + x / (2 * PIXEL_MM[0])
-    volume[height.clip(0).astype(int), depth.astype(int), width.astype(int)] = rng.integers(9000, 20000, len(x))
+    echoes[height.clip(0).astype(int), depth.astype(int), width.astype(int)] = Surface(body, Optics.draw(rng)).specular
+    volume = (20000 * gaussian_filter(echoes, 0.7) + rng.rayleigh(60, echoes.shape)).astype(np.uint16)
     (tmp_path / "a.a3d").write_bytes(tsa_bytes(volume, volume=True))
 
     found = rayscreen.segment(tmp_path / "a.a3d")

@@ -50,7 +50,7 @@ def test_format_1_is_as_documented(store):
     manifest = json.loads((store / "_store.json").read_text())
     assert manifest["format_version"] == 1 and manifest["settings"]["pose"].startswith("pose-")
     assert pq.read_table(store).column_names == ["scan", "zone", "view", "left", "top", "polygon", "rcv", "pixels"]
-    assert (len(PAIRS), config.fingerprint(PAIRS)) == (242, "7c2b1c54f3c1bc96")
+    assert (len(PAIRS), config.fingerprint(PAIRS)) == (242, "b4b26d06080539d9")
 
 
 def test_bad_files_are_listed_while_the_rest_go_on(preprocess, few, tmp_path):

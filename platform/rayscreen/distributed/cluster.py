@@ -56,6 +56,7 @@ def _start_private() -> None:
         _init("local", include_dashboard=False, object_store_memory=2**28)
     finally:
         os.environ["HOME"] = real_home
+    atexit.register(ray.shutdown)  # Ray's own exit hook first sleeps for half a second
 
 
 def _init(address: str, **options: Any) -> None:

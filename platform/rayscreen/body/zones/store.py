@@ -152,9 +152,8 @@ class CropStore:
     def write(self, entry: Entry, crops: Crops | None) -> None:
         table = SCHEMA.empty_table() if crops is None else _table(entry.id, crops)
         sink = pa.BufferOutputStream()
-        # Speckle barely compresses, and trying would cost a third as much as all the rest of the work.
         with pq.ParquetWriter(
-            sink, SCHEMA, compression="none", use_dictionary=["scan"],
+            sink, SCHEMA, compression="zstd", compression_level=1, use_dictionary=["scan"],
             write_statistics=["scan", "zone"], write_page_checksum=True,
         ) as writer:  # fmt: skip
             writer.write_table(table)

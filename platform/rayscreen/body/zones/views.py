@@ -20,7 +20,8 @@ SHOWN: dict[int, tuple[int, ...]] = {
     17: _arc(3, 13),
 }
 
-PAIRS = tuple((zone, view) for zone in ZONES for view in SHOWN[zone])  # the order of a scan's crops
+# The order of a scan's crops. Those of one view overlap, so side by side they compress to a fifth.
+PAIRS = tuple((zone, view) for view in range(VIEWS) for zone in ZONES if view in SHOWN[zone])
 CROP_OF = {pair: index for index, pair in enumerate(PAIRS)}
 
 

@@ -76,6 +76,12 @@ def test_resume_adds_epochs_and_refuses_changes(cli, six, tmp_path):
     assert len(card(out)["history"][0]) == 1
 
 
+def test_nothing_is_trained_over_a_store_or_a_users_model(cli, store, model, tmp_path):
+    assert "is a crop store" in cli("train", "raadnet", store, store, status=2).err
+    shutil.copytree(model, tmp_path / "model")
+    assert "the demo did not train" in cli("demo", "--out", tmp_path, status=2).err
+
+
 def test_the_paper_preset_trains_thaws_its_backbone_and_screens(cli, six, stem, tmp_path):
     (config := tmp_path / "narrow.yaml").write_text("{width: 2, folds: 2, thawed_epochs: 1, balance: 0.1}")
     out = tmp_path / "model"

@@ -85,8 +85,8 @@ def train(
     return status
 
 
-def demo(*, out: str = "runs/demo", scans: int = 420, epochs: int | None = None, json: Json = False) -> int:
-    """Simulate, preprocess, train, evaluate and screen. It needs 6 GB of temporary disk space.
+def demo(*, out: str = "runs/demo", scans: int = 360, epochs: int = 6, json: Json = False) -> int:
+    """Simulate, preprocess, train, evaluate and screen. It needs 5 GB of temporary disk space.
 
     Example: `rayscreen demo --out runs/demo`
 

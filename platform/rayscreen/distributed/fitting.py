@@ -30,9 +30,11 @@ class Hardware:
 def fit_all(fits: Sequence[Callable[[Any], None]], hardware: Hardware, tick: Callable[[], None]) -> None:
     """Call each fit with its device on each of its workers. `tick` is called here about once a second."""
     cluster.connect()
+    from rayscreen.distributed.rendezvous import Rendezvous  # and with it Ray Train, before any thread needs it
+
     scaling = _scaling(hardware, len(fits))
     with tempfile.TemporaryDirectory(prefix="rayscreen-", ignore_cleanup_errors=True) as scratch:
-        running = {_in_thread(_run, fit, scaling, scratch) for fit in fits}
+        running = {_in_thread(_run, fit, scaling, Rendezvous(scratch=scratch)) for fit in fits}
         while running:
             done, running = wait(running, timeout=1, return_when=FIRST_EXCEPTION)
             for future in done:
@@ -73,18 +75,16 @@ def _in_thread(function: Callable[..., object], *arguments: Any) -> Future:
     return future
 
 
-def _run(fit: Callable[[Any], None], scaling: Any, scratch: str) -> None:
+def _run(fit: Callable[[Any], None], scaling: Any, backend: Any) -> None:
     from ray.train import FailureConfig, RunConfig, WorkerGroupError
     from ray.train.torch import TorchTrainer
 
-    from rayscreen.distributed.rendezvous import Rendezvous
-
     # A new name every time: Ray silently resumes a name it knows, whatever the data or config.
-    run = RunConfig(f"fit-{uuid.uuid4().hex}", scratch, failure_config=FailureConfig(max_failures=_RESTARTS))
+    run = RunConfig(f"fit-{uuid.uuid4().hex}", backend.scratch, failure_config=FailureConfig(max_failures=_RESTARTS))
     config = {"fit": fit, "threads": math.ceil(scaling.resources_per_worker["CPU"])}
     try:
         TorchTrainer(
-            _work, train_loop_config=config, torch_config=Rendezvous(), scaling_config=scaling, run_config=run
+            _work, train_loop_config=config, torch_config=backend, scaling_config=scaling, run_config=run
         ).fit()
     except WorkerGroupError as error:
         for failure in error.worker_failures.values():

@@ -18,23 +18,26 @@ from ray.train.torch import TorchConfig
 
 @dataclass
 class Rendezvous(TorchConfig):
+    scratch: str = ""  # a folder for the file
+
     @property
     def backend_cls(self) -> type:
         return _Backend
 
 
 class _Backend(TorchConfig().backend_cls):  # type: ignore[misc]
-    def on_start(self, worker_group: Any, backend_config: TorchConfig) -> None:
+    def on_start(self, worker_group: Any, backend_config: Rendezvous) -> None:
         if len(set(worker_group.execute(lambda: ray.get_runtime_context().get_node_id()))) > 1:
             super().on_start(worker_group, backend_config)
             return
         backend = "nccl" if worker_group.get_resources_per_worker().get("GPU") else "gloo"
-        worker_group.execute(_meet, backend, worker_group.execute_single(0, _new_file), backend_config.timeout_s)
+        file = worker_group.execute_single(0, _new_file, backend_config.scratch)
+        worker_group.execute(_meet, backend, file, backend_config.timeout_s)
 
 
-def _new_file() -> str:
-    """PyTorch removes it when the last worker leaves."""
-    handle, path = tempfile.mkstemp(prefix="rayscreen-rendezvous-")
+def _new_file(folder: str) -> str:
+    os.makedirs(folder, 0o700, exist_ok=True)  # the workers' machine may not be the driver's
+    handle, path = tempfile.mkstemp(prefix="rendezvous-", dir=folder)
     os.close(handle)
     return path
 

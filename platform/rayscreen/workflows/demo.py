@@ -4,6 +4,7 @@ import tempfile
 from dataclasses import dataclass
 
 from rayscreen.body.scans.discovery import find_data_set
+from rayscreen.body.simulator.scans import Simulation
 from rayscreen.config import require
 from rayscreen.io import storage
 from rayscreen.io.errors import InputError
@@ -28,12 +29,16 @@ class Demo:
     results: list[Result]
 
 
-def demo(out: str, scans: int = 420, epochs: int | None = None) -> Demo:
+def _is_the_demos(model: ModelFolder) -> bool:
+    return model.card.simulated and Simulation(_TRAINING_SEED).scan_id(0) in model.card.data.get("folds", ())
+
+
+def demo(out: str, scans: int, epochs: int) -> Demo:
     """Leaves the model, the report and a few sample scans in `out`; all else is temporary."""
     require(scans >= 12, "--scans must be 12 or more")
     model, samples = storage.join(out, "model"), storage.join(out, "scans")
-    if storage.exists(storage.join(model, CARD)) and not ModelFolder.open(model).card.simulated:
-        raise InputError("holds a model trained on real scans; give the demo another --out", model)
+    if storage.exists(storage.join(model, CARD)) and not _is_the_demos(ModelFolder.open(model)):
+        raise InputError("holds a model that the demo did not train; give it another --out", model)
     with tempfile.TemporaryDirectory(prefix="rayscreen-") as scratch:
         raw, crops = storage.join(scratch, "scans"), storage.join(scratch, "crops")
         simulate_body(raw, scans, _TRAINING_SEED)

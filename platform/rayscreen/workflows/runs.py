@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from rayscreen import config
+from rayscreen.body.zones.store import CropStore
 from rayscreen.distributed.fitting import Hardware, fit_all
 from rayscreen.io import progress, storage
 from rayscreen.io.errors import InputError
@@ -46,6 +47,8 @@ class Run:
         config.require(not (self.resume and self.overwrite), "give --resume or --overwrite, not both")
         if storage.exists(self.out) and not storage.is_folder(self.out):
             raise InputError("is a file, not a folder", self.out)
+        if CropStore.is_at(self.out):
+            raise InputError("is a crop store; a model needs a folder of its own", self.out)
         folders, files = storage.listing(self.checkpoints()) if storage.is_folder(self.checkpoints()) else ([], [])
         if (folders or files) and _IDENTITY not in files:
             raise InputError("holds files that rayscreen did not write; train into another folder", self.checkpoints())

@@ -83,7 +83,7 @@ def _check_frames(pose: Pose, quarters: np.ndarray, order: np.ndarray) -> None:
     flat_rows = body.max(axis=2) == body.min(axis=2)
     _refuse_views(flat_rows.sum(axis=1) >= 3, order, "rows across the body are missing")
 
-    if len({frame.tobytes() for frame in quarters[:, ::4]}) < views:
+    if len({frame.tobytes() for frame in quarters[:: views // VIEWS, ::4]}) < VIEWS:  # those that are cropped
         raise Unusable("some frames are copies of others")
 
     for start, end in _ENDS[(_lit_shares(quarters, joints) < _LEAST_LIT).sum(axis=0) >= 2]:

@@ -25,7 +25,7 @@ from rayscreen.training.task import Batch, Task
 
 Weights = dict[str, Tensor]
 
-_DROPPED_CHANNELS = 0.1
+_DROPPED_CHANNELS, _DROPPED_VIEWS = 0.1, 4
 
 
 @dataclass
@@ -98,6 +98,8 @@ class FastTask(ZoneTask):
         return Records(self.feature_files, features.RECORD).read(zip(scans, zones))
 
     def augment(self, batch: Batch) -> Batch:
+        shown = torch.randperm(batch["rcv"].shape[1])[:-_DROPPED_VIEWS].sort().values
+        batch = batch | {name: batch[name][:, shown] for name in ("features", "masks", "rcv")}
         cached = batch["features"]
         kept = F.dropout(cached.new_ones(*cached.shape[:2], 1, 1, cached.shape[4]), _DROPPED_CHANNELS)
         return batch | {"features": cached * kept}

@@ -19,11 +19,11 @@ from rayscreen.models.runtime import usable_cores
 COUNTS = (264, 2635)  # the second is the TSA data set's
 
 
-def hrnet_seconds() -> float:
+def hrnet_seconds(layout: torch.memory_format = torch.contiguous_format) -> float:
     """On one core, at 256 x 192, without the classification head that the pose network lacks too."""
     torch.set_num_threads(1)
     network = timm.create_model("hrnet_w32", features_only=True, feature_location="", out_indices=[1]).eval()
-    frames = torch.randn(16, 3, 256, 192)
+    network, frames = network.to(memory_format=layout), torch.randn(16, 3, 256, 192).to(memory_format=layout)
     with torch.inference_mode():
         return best_of(4, lambda: network(frames))
 
@@ -59,11 +59,11 @@ def preprocess(files: list[Path], count: int) -> tuple[float, int]:
 
 
 def main() -> None:
-    peer = hrnet_seconds()
+    peer, tuned = hrnet_seconds(), hrnet_seconds(torch.channels_last)
     with tempfile.TemporaryDirectory() as scans:
         rayscreen("simulate", "body", scans, "--count", 64, "--seed", 9001)
         runs = [preprocess(sorted(Path(scans).glob("*.aps")), count) for count in COUNTS]
-    print(f"HRNet-W32: {1000 * peer:.0f} ms a scan")
+    print(f"HRNet-W32: {1000 * peer:.0f} ms a scan, or {1000 * tuned:.0f} ms in channels-last layout")
     for count, (seconds, peak) in zip(COUNTS, runs):
         cost = seconds * usable_cores() / count
         print(

@@ -54,12 +54,14 @@ def main(model: str) -> None:
         fast = best_of(3, lambda: [screener.screen(file) for file in files]) / len(files)
         paper = best_of(3, lambda: paper_screening(files[0], ensemble))
         cold = best_of(3, lambda: command("screen", model, files[0]))
+        many = best_of(1, lambda: command("screen", model, *files * 50))
         paper_rate = paper_samples_a_second(CropStore.open(str(store)), str(Path(scratch, "fit")))
     epochs = [epoch for fit in ModelFolder.open(model).card.history for epoch in fit]
     fast_rate = sum(epoch["samples"] for epoch in epochs) / sum(epoch["seconds"] for epoch in epochs)
     print(f"file to decision on one core: fast {1000 * fast:.0f} ms, paper in PyTorch {1000 * paper:.0f} ms")
     print(f"fast is {paper / fast:.0f} times as fast")
     print(f"`rayscreen screen` on one scan from a cold start: {cold:.2f} s")
+    print(f"`rayscreen screen` on {50 * len(files)} scans, on Ray: {many:.0f} s")
     print(f"training samples a second: paper {paper_rate:.1f} on one core; MODEL's log has {fast_rate:.0f} a worker")
 
 

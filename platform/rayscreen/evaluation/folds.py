@@ -19,7 +19,7 @@ def assign_folds(labels: np.ndarray, groups: np.ndarray, folds: int, seed: int) 
     """The fold of each row of multi-label `labels` (items, classes); `groups` are numbered from 0.
 
     scikit-learn stratifies groups by one label only. Here the largest groups go first, each to the fold that
-    most lacks what it brings, and a group is then moved whenever that evens things out.
+    most lacks what it brings, and two groups then swap folds whenever that evens things out.
     """
     counts = np.zeros((groups.max() + 1, labels.shape[1] + 1))
     np.add.at(counts, groups, np.column_stack([labels, np.ones(len(labels))]))
@@ -28,10 +28,14 @@ def assign_folds(labels: np.ndarray, groups: np.ndarray, folds: int, seed: int) 
     order = np.random.default_rng(seed).permutation(len(shares))
     order = order[np.argsort(-np.linalg.norm(shares[order], axis=1), kind="stable")]
     held, fold_of = np.zeros((folds, shares.shape[1])), np.full(len(shares), -1)
-    for _ in range(4):
-        for group in order:
-            if fold_of[group] >= 0:
-                held[fold_of[group]] -= shares[group]
-            fold_of[group] = np.argmin(held @ shares[group])
-            held[fold_of[group]] += shares[group]
+    for group in order:
+        fold_of[group] = np.argmin(held @ shares[group])
+        held[fold_of[group]] += shares[group]
+    for group in np.tile(order, 3):
+        here, gained = fold_of[group], shares - shares[group]
+        change = (gained * (held[here] - held[fold_of] + gained)).sum(axis=1)  # in the sum of squared shares
+        if change[other := change.argmin()] < 0:
+            held[here] += gained[other]
+            held[fold_of[other]] -= gained[other]
+            fold_of[group], fold_of[other] = fold_of[other], here
     return fold_of[groups]

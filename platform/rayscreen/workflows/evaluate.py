@@ -51,7 +51,7 @@ def evaluate(
         entries, table, omissions = match_labels(store.whole_entries(), table, data)
         ids, results = [entry.id for entry in entries], list(_classify_each(screener, store, entries))
     else:
-        scans, table, omissions = match_labels(find_data_set(data), table, data)
+        scans, table, omissions = match_labels(sorted(find_data_set(data), key=lambda scan: scan.id), table, data)
         ids, results = [scan.id for scan in scans], list(screen_each(screener, scans))
 
     failed = [(result.rejected, Problem(result.input, result.reason or "")) for result in results if not result.zones]

@@ -45,9 +45,9 @@ def train_raadnet(data: str, run: Run, *, labels: str | None = None, preparation
     run.check_folder()
     table = require_labels(data, labels)
     stem = Stem.pretrained(settings.backbone)
-    store, entries = _crops(data, run, preparation)
-    entries, table, omissions = match_labels(entries, table, data)
-    omissions = omissions.with_failures(entries)
+    store, found = _crops(data, run, preparation)
+    entries, table, omissions = match_labels(found, table, data)
+    omissions = omissions.with_failures(found)
     entries = [entry for entry in entries if entry.status == "usable"]
     if not entries:
         raise InputError(f"has no usable scan: {some(omissions.lines(), 3)}", data)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import rayscreen
+from rayscreen.body.frames import Unusable
 from support import simulated
 
 RNG = np.random.default_rng(0)
@@ -62,5 +63,5 @@ def test_a_faulty_scan_is_not_usable(fault, index):
     spoil, message = FAULTS[fault]
     found = rayscreen.segment(spoil(simulated(index).frames.astype("f4")))
     assert not found.usable and not found.polygons
-    with pytest.raises(Exception, match=message or None):
+    with pytest.raises(Unusable, match=message or None):
         found.crops()

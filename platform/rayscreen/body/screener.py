@@ -14,7 +14,7 @@ from rayscreen.body.scans.scan import Scanner
 from rayscreen.body.segmentation import Segmenter
 from rayscreen.body.zones.crops import Crops
 from rayscreen.config import from_plain, require
-from rayscreen.evaluation.metrics import EPSILON, sigmoid
+from rayscreen.evaluation.metrics import EPSILON, calibrated
 from rayscreen.io import storage
 from rayscreen.io.errors import InputError
 from rayscreen.models.folder import ModelFolder
@@ -95,7 +95,7 @@ class BodyScreener:
         logits = np.concatenate([self._ensemble(*zone_inputs(item.crops, which))[0] for which in zones], axis=1)
         if not np.isfinite(logits).all():
             return self.inconclusive(item.input, "the model gave no finite score", simulated=item.simulated)
-        folds = sigmoid(self._calibration.slope * logits + self._calibration.intercept)  # (folds, 17)
+        folds = calibrated(logits, self._calibration)  # (folds, 17)
         scores = tuple(folds.mean(axis=0).clip(EPSILON, 1 - EPSILON).round(7).tolist())
         findings = tuple(Finding(THREAT, score, zone) for zone, score in zip(ZONES, scores) if score >= self.threshold)
         result = Result(

@@ -2,11 +2,17 @@
 
 import numpy as np
 
+from rayscreen.models.folder import Calibration
+
 EPSILON = 1e-7  # probabilities are kept this far from 0 and 1
 
 
 def sigmoid(logits: np.ndarray) -> np.ndarray:
     return np.exp(-np.logaddexp(0, -logits.astype(float)))
+
+
+def calibrated(logits: np.ndarray, calibration: Calibration) -> np.ndarray:
+    return sigmoid(calibration.slope * logits + calibration.intercept)
 
 
 def log_loss(truth: np.ndarray, probabilities: np.ndarray) -> float:

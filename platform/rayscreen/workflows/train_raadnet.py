@@ -19,7 +19,7 @@ from rayscreen.body.raadnet.task import FastTask, PaperTask, ZoneTask
 from rayscreen.body.zones.store import CropStore, Entry
 from rayscreen.evaluation.calibration import fit_calibration
 from rayscreen.evaluation.folds import assign_folds, link
-from rayscreen.evaluation.metrics import sigmoid
+from rayscreen.evaluation.metrics import calibrated
 from rayscreen.io import storage
 from rayscreen.io.errors import InputError, some
 from rayscreen.models.export import export
@@ -66,7 +66,7 @@ def train_raadnet(data: str, run: Run, *, labels: str | None = None, preparation
     for task, outcome in zip(tasks, outcomes):
         logits[task.held_out] = outcome.predictions.reshape(-1, truth.shape[1])
     calibration = fit_calibration(truth.ravel(), logits.ravel())
-    probabilities = sigmoid(calibration.slope * logits + calibration.intercept)
+    probabilities = calibrated(logits, calibration)
     point = operating_point(truth, probabilities, settings.false_alarm_rate)
     ids = [entry.id for entry in entries]
     ZoneTable(dict(zip(ids, probabilities))).write(storage.join(run.out, _OUT_OF_FOLD))

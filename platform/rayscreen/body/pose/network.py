@@ -6,11 +6,7 @@ from torch.nn import functional as F
 
 from rayscreen.body.geometry import LANDMARKS, VIEWS
 from rayscreen.body.pose.estimator import INPUT_SIZE
-
-
-def _conv(inputs: int, outputs: int, stride: int = 1, dilation: int = 1) -> nn.Sequential:
-    conv = nn.Conv2d(inputs, outputs, 3, stride, dilation, dilation, bias=False)
-    return nn.Sequential(conv, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+from rayscreen.training.layers import conv_bn_relu
 
 
 class PoseNet(nn.Module):
@@ -22,18 +18,18 @@ class PoseNet(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         width, height = INPUT_SIZE
-        self.down4 = nn.Sequential(_conv(1, 16, 2), _conv(16, 32, 2))
-        self.down8 = nn.Sequential(_conv(32, 48, 2), _conv(48, 48))
-        self.down16 = _conv(48, 80, 2)
+        self.down4 = nn.Sequential(conv_bn_relu(1, 16, 2), conv_bn_relu(16, 32, 2))
+        self.down8 = nn.Sequential(conv_bn_relu(32, 48, 2), conv_bn_relu(48, 48))
+        self.down16 = conv_bn_relu(48, 80, 2)
         self.place = nn.Parameter(0.1 * torch.randn(1, 80, height // 16, width // 16))
-        self.look = _conv(80, 80)
+        self.look = conv_bn_relu(80, 80)
         self.summary = nn.Sequential(nn.Linear(160, 64), nn.ReLU())
         self.view = nn.Linear(64, VIEWS + 1)
         self.context = nn.Sequential(nn.Linear(64 + 2, 48), nn.ReLU(), nn.Linear(48, 80))
         self.turn = nn.Linear(2, 80)
-        self.relate = nn.ModuleList([_conv(80, 80, dilation=2), _conv(80, 80), _conv(80, 80)])
-        self.lift8, self.up8 = nn.Conv2d(80, 48, 1), _conv(48, 48)
-        self.lift4, self.up4 = nn.Conv2d(48, 32, 1), _conv(32, 32)
+        self.relate = nn.ModuleList([conv_bn_relu(80, 80, dilation=2), conv_bn_relu(80, 80), conv_bn_relu(80, 80)])
+        self.lift8, self.up8 = nn.Conv2d(80, 48, 1), conv_bn_relu(48, 48)
+        self.lift4, self.up4 = nn.Conv2d(48, 32, 1), conv_bn_relu(32, 32)
         self.heatmaps = nn.Conv2d(32, len(LANDMARKS), 1)
 
     def forward(self, frames: Tensor, axes: Tensor) -> tuple[Tensor, Tensor]:

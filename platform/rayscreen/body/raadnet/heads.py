@@ -7,10 +7,7 @@ from torch.nn import functional as F
 
 from rayscreen.body.geometry import ZONES
 from rayscreen.body.raadnet.stem import CHANNELS
-
-
-def _cbr2d(inputs: int, outputs: int) -> nn.Sequential:
-    return nn.Sequential(nn.Conv2d(inputs, outputs, 3, padding=1, bias=False), nn.BatchNorm2d(outputs), nn.ReLU(True))
+from rayscreen.training.layers import conv_bn_relu
 
 
 class FastHead(nn.Module):
@@ -18,7 +15,7 @@ class FastHead(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.first, self.second = _cbr2d(CHANNELS, width), _cbr2d(width, width)
+        self.first, self.second = conv_bn_relu(CHANNELS, width), conv_bn_relu(width, width)
         self.region = nn.Linear(len(ZONES), width)
         self.across_views = nn.Conv1d(width, width, 3, padding=1)
         self.logit = nn.Linear(width, 1)

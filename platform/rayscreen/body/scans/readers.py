@@ -10,6 +10,7 @@ import numpy as np
 
 from rayscreen import config
 from rayscreen.body.scans import tsa
+from rayscreen.body.scans.frame_folders import read_frames
 from rayscreen.body.scans.scan import Scan, Scanner, check_shape
 from rayscreen.io import storage
 from rayscreen.io.errors import InputError, blaming
@@ -41,8 +42,6 @@ def read_scan(source: Source, scanner: Scanner | storage.Location | None = None)
     url = os.fspath(source)
     with blaming(url):
         if storage.is_folder(url):
-            from rayscreen.body.scans.frame_folders import read_frames
-
             return Scan(read_frames(url), profile)
         with storage.reading(url) as (file, size):
             return _read_file(file, size, profile, storage.suffix(url))

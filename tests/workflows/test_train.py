@@ -82,6 +82,14 @@ def test_nothing_is_trained_over_a_store_or_a_users_model(cli, store, model, tmp
     assert "the demo did not train" in cli("demo", "--out", tmp_path, status=2).err
 
 
+def test_a_named_label_file_is_the_only_one_that_any_verb_reads(cli, six, tmp_path):
+    named = (six / "labels.csv").rename(tmp_path / "named.csv")
+    (six / "labels.csv").write_text("not a label table")
+    cli("preprocess", six, tmp_path / "store", "--labels", named)
+    cli("train", "raadnet", six, tmp_path / "model", "--labels", named, "--epochs", 1)
+    assert json.loads(cli("evaluate", tmp_path / "model", six, "--labels", named, "--json").out)["scans"] == 6
+
+
 def test_the_paper_preset_trains_thaws_its_backbone_and_screens(cli, six, stem, tmp_path):
     (config := tmp_path / "narrow.yaml").write_text("{width: 2, folds: 2, thawed_epochs: 1, balance: 0.1}")
     out = tmp_path / "model"

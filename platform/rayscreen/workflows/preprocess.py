@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
+from rayscreen.body.labels import ZoneTable
 from rayscreen.body.pose.estimator import PART, Refine, open_pose_model
 from rayscreen.body.scans.discovery import ScanPath, find_data_set
 from rayscreen.body.scans.readers import read_scan, read_scanner
@@ -32,8 +33,13 @@ class Preprocessed:
 def preprocess(
     scans: str, out: str, *, labels: str | None = None, preparation: Preparation | None = None, overwrite: bool = False
 ) -> Preprocessed:
+    return update_store(find_data_set(scans), find_labels(scans, labels), out, preparation, overwrite)
+
+
+def update_store(
+    found: list[ScanPath], table: ZoneTable | None, out: str, preparation: Preparation | None, overwrite: bool
+) -> Preprocessed:
     """Bring the store in `out` up to date: only scans that are new, changed or were rejected are read."""
-    found, table = find_data_set(scans), find_labels(scans, labels)
     preparation = preparation or Preparation()
     pose_model = open_pose_model(preparation.pose)
     settings = Settings(pose_model.part_id(PART), preparation.refine, read_scanner(preparation.scanner))

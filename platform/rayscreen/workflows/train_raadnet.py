@@ -16,6 +16,7 @@ from rayscreen.body.raadnet.network import Ensemble
 from rayscreen.body.raadnet.operating import operating_point
 from rayscreen.body.raadnet.stem import Stem
 from rayscreen.body.raadnet.task import FastTask, PaperTask, ZoneTask
+from rayscreen.body.scans.discovery import find_data_set
 from rayscreen.body.zones.store import CropStore, Entry
 from rayscreen.evaluation.calibration import fit_calibration
 from rayscreen.evaluation.folds import assign_folds, link
@@ -27,7 +28,7 @@ from rayscreen.models.folder import Card, ModelFolder
 from rayscreen.training.loop import Fit
 from rayscreen.workflows.batches import run_each
 from rayscreen.workflows.labelled import Omissions, match_labels, require_labels
-from rayscreen.workflows.preprocess import Preparation, preprocess
+from rayscreen.workflows.preprocess import Preparation, update_store
 from rayscreen.workflows.runs import Run
 
 _OUT_OF_FOLD = "out_of_fold.csv"
@@ -97,7 +98,7 @@ def train_raadnet(data: str, run: Run, *, labels: str | None = None, preparation
 
 def _crops(data: str, run: Run, preparation: Preparation | None) -> tuple[CropStore, list[Entry]]:
     if not CropStore.is_at(data):
-        done = preprocess(data, run.work("crops"), preparation=preparation, overwrite=True)
+        done = update_store(find_data_set(data), None, run.work("crops"), preparation, overwrite=True)
         return done.store, sorted(done.entries, key=lambda entry: entry.id)
     if preparation not in (None, Preparation()):
         raise InputError("is already preprocessed, so --pose, --refine and --scanner cannot apply", data)

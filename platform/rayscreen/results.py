@@ -16,7 +16,16 @@ class ModelRef:
 class Finding:
     label: str
     score: float
+
+
+@dataclass(frozen=True)
+class ZoneFinding(Finding):
     zone: int
+
+
+@dataclass(frozen=True)
+class BoxFinding(Finding):
+    box: tuple[float, ...]  # x1, y1, x2, y2 in pixels of the upright image
 
 
 @dataclass(frozen=True)
@@ -48,4 +57,10 @@ class Result:
         return self
 
     def to_json(self) -> dict[str, Any]:
-        return {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(self).items()}
+        return _listed(asdict(self))
+
+
+def _listed(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _listed(inner) for key, inner in value.items()}
+    return [_listed(inner) for inner in value] if isinstance(value, tuple) else value

@@ -7,6 +7,7 @@ import numpy as np
 
 from rayscreen.body.geometry import ZONE_NAMES, ZONES
 from rayscreen.evaluation.metrics import f1, log_loss, rate
+from rayscreen.evaluation.summary import decimal, percent
 
 
 @dataclass(frozen=True)
@@ -42,3 +43,17 @@ class Scored:
                 for zone, name, truth, alarm in zip(ZONES, ZONE_NAMES, labels.T, alarms.T)
             ],
         }
+
+
+def headlines(metrics: dict[str, Any]) -> dict[str, str]:
+    return {
+        "Log-loss": decimal(metrics["log_loss"], 4),
+        "Log-loss of a constant": decimal(metrics["constant_log_loss"], 4),
+        "Passengers with threats stopped": percent(metrics["pd"]),
+        "Threat-free passengers stopped": percent(metrics["pfa"]),
+        "Zone F1": percent(metrics["f1"]),
+        "Threat zones found": percent(metrics["zone_pd"]),
+        "Clear zones alarmed": percent(metrics["zone_pfa"]),
+        "Inconclusive scans": f"{metrics['inconclusive']} of {metrics['scans']}",
+        "Threshold": f"{metrics['threshold']:.4g}",
+    }

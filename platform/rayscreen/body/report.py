@@ -9,34 +9,25 @@ from matplotlib.figure import Figure
 from rayscreen.body import avatar
 from rayscreen.body.metrics import Scored
 from rayscreen.evaluation import report
-from rayscreen.evaluation.report import Section, percent
+from rayscreen.evaluation.report import Section
+from rayscreen.evaluation.summary import percent, threshold_text
 from rayscreen.models.folder import Card
 
 
-def render(card: Card, scored: Scored, metrics: dict[str, Any], omissions: Sequence[str]) -> str:
+def sections(card: Card, scored: Scored, metrics: dict[str, Any]) -> list[Section]:
     labels, scores = scored.labels[scored.screened], scored.probabilities[scored.screened]
     roc, (passengers, zones) = report.panels(2)
     report.plot_roc(passengers, labels.any(axis=1), scores.max(axis=1), scored.threshold, "Passengers")
     report.plot_roc(zones, labels.ravel(), scores.ravel(), scored.threshold, "Zones")
-    headlines = {
-        "Log-loss": f"{metrics['log_loss']:.4f}",
-        "Log-loss of a constant": f"{metrics['constant_log_loss']:.4f}",
-        "Passengers with threats stopped": percent(metrics["pd"]),
-        "Threat-free passengers stopped": percent(metrics["pfa"]),
-        "Zone F1": percent(metrics["f1"]),
-        "Threat zones found": percent(metrics["zone_pd"]),
-        "Clear zones alarmed": percent(metrics["zone_pfa"]),
-        "Inconclusive scans": f"{metrics['inconclusive']} of {metrics['scans']}",
-    }
     by_zone = [
         (f"{z['zone']} {z['name']}", z["threats"], percent(z["pd"]), percent(z["pfa"])) for z in metrics["zones"]
     ]
     people = card.data["people"]
     folds = f"in folds that keep {people} people apart" if people else "in folds that may share people"
-    sections = [
+    return [
         Section(
             "Detection and false alarms by zone",
-            f"{_threshold_text(card, scored.threshold)} The figure faces you, so its right is on your left.",
+            f"{threshold_text(card, scored.threshold)} The figure faces you, so its right is on your left.",
             _avatars(metrics["zones"]),
             [("Zone", "Threats", "Detection rate", "False-alarm rate"), *by_zone],
         ),
@@ -50,30 +41,6 @@ def render(card: Card, scored: Scored, metrics: dict[str, Any], omissions: Seque
             report.training_curves(card.history, "log_loss"),
         ),
     ]
-    if omissions:
-        text = "Inconclusive scans enter the log-loss with the training prior for every zone, and enter no rate."
-        sections.append(Section("Inconclusive or left out", text, items=omissions))
-    return report.page(f"Body screening with {card.id}", _notices(card, metrics), headlines, sections)
-
-
-def _threshold_text(card: Card, threshold: float) -> str:
-    text = f"Every rate in this report is at the threshold {threshold:.4g}"
-    stored = card.operating_point
-    return f"{text}: {stored.rule}." if stored and stored.threshold == threshold else f"{text}, as requested."
-
-
-def _notices(card: Card, metrics: dict[str, Any]) -> list[str]:
-    notices = ["This model was trained on simulated scans only."] if card.simulated else []
-    if metrics["simulated_scans"]:
-        notices.append(
-            f"{metrics['simulated_scans']} of these {metrics['scans']} scans are simulated. "
-            "Figures on simulated scans do not show how well real threats are found."
-        )
-    if metrics["seen_in_training"]:
-        notices.append(
-            f"{metrics['seen_in_training']} of these scans were in the training data, which flatters the model."
-        )
-    return notices
 
 
 def _avatars(zones: Sequence[dict[str, Any]]) -> Figure:

@@ -3,11 +3,11 @@
 from typing import Literal
 
 from rayscreen.cli import options
-from rayscreen.cli.output import DONE, Json, account_for, print_json, print_table, say
+from rayscreen.cli.output import DONE, SOME_REJECTED, Json, account_for, print_json, print_table, say
 
 
 def simulate(
-    lane: Literal["body"],
+    lane: Literal["body", "baggage"],
     out: str,
     /,
     *,
@@ -17,7 +17,7 @@ def simulate(
     views: Literal[16, 64] = 16,
     json: Json = False,
 ) -> int:
-    """Write simulated scans, their labels and their true joints.
+    """Write a simulated, labelled data set.
 
     Example: `rayscreen simulate body scans --count 100`
 
@@ -28,23 +28,59 @@ def simulate(
     out
         The folder to write to.
     count
-        How many scans. Each takes 10.8 MB.
+        How many scans, of 10.8 MB each; or how many staged bags, which come with checkpoint bags.
     seed
-        Different seeds give different people.
+        Different seeds give different people and bags.
     people
         How many people the scans show. By default one for every four scans.
     views
         16 writes .aps files and 64 writes .a3daps files.
     """
-    from rayscreen.workflows.simulate import simulate_body
+    if lane == "body":
+        from rayscreen.workflows.body.simulate import simulate_body
 
-    labels = simulate_body(out, count, seed, people, views)
-    scans, shown = len(labels.values), len(set(labels.people.values()))
-    if json:
-        print_json({"lane": lane, "out": out, "scans": scans, "people": shown})
+        labels = simulate_body(out, count, seed, people, views)
+        counts = {"scans": len(labels.values), "people": len(set(labels.people.values()))}
     else:
-        say(f"{out} holds {scans} simulated scans of {shown} people.")
+        from rayscreen.workflows.baggage.simulate import simulate_baggage
+        from rayscreen.workflows.outcomes import refuse_options
+
+        refuse_options(f"`simulate {lane}`", people=people, views=views != 16)
+        counts = simulate_baggage(out, count, seed)
+    if json:
+        print_json({"lane": lane, "out": out, **counts})
+    else:
+        say(f"{out} holds simulated data: {', '.join(f'{name} {number}' for name, number in counts.items())}.")
     return DONE
+
+
+def check(data: str, /, *, labels: options.Labels = None, json: Json = False) -> int:
+    """Say what a data set holds, and what is wrong with it.
+
+    Example: `rayscreen check bags`
+
+    Parameters
+    ----------
+    data
+        Images with boxes in VOC, COCO, YOLO or OPIXray form, plain images, scans, or a crop store.
+    """
+    from rayscreen.config import to_plain
+    from rayscreen.workflows import check as workflow
+
+    checked = workflow.check(data, labels)
+    if json:
+        print_json(to_plain(checked))
+    else:
+        counts = {"items": checked.items, "boxes": checked.boxes, "clear images": checked.clear}
+        counts |= {f"in {split}": count for split, count in checked.splits.items()}
+        say(f"{data} ({checked.format}): {', '.join(f'{count} {name}' for name, count in counts.items() if count)}")
+        if checked.classes:
+            print_table(("Class", "Count"), checked.classes.items())
+        for problem in checked.problems:
+            say(str(problem))
+        refusal = f" Training refuses this data until the first {checked.faults} are mended." * bool(checked.faults)
+        say(f"Problems: {len(checked.problems)}.{refusal}")
+    return SOME_REJECTED if checked.rejected or checked.faults else DONE
 
 
 def segment(
@@ -115,12 +151,13 @@ def preprocess(
         Redo a store made with other settings, or replace its scans by namesakes from elsewhere.
     """
     from rayscreen.config import to_plain
-    from rayscreen.workflows import preprocess as workflow
-    from rayscreen.workflows.labelled import Omissions
+    from rayscreen.workflows.body import preprocess as workflow
+    from rayscreen.workflows.body.labelled import with_failures
+    from rayscreen.workflows.outcomes import Omissions
 
     preparation = workflow.Preparation(refine, pose, scanner)
     done = workflow.preprocess(scans, out, labels=labels, preparation=preparation, overwrite=overwrite)
-    omissions = Omissions().with_failures(done.entries)
+    omissions = with_failures(Omissions(), done.entries)
     counts = {
         "scans": len(done.entries),
         "usable": sum(entry.status == "usable" for entry in done.entries),

@@ -22,10 +22,12 @@ app = App(
 )
 app.command(training.demo)
 app.command(data.simulate)
+app.command(data.check)
 app.command(data.segment)
 app.command(data.preprocess)
 app.command(training.train)
 app.command(screening.evaluate)
+app.command(training.calibrate)
 app.command(screening.score)
 app.command(screening.screen)
 

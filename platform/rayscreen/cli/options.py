@@ -9,3 +9,4 @@ Refine = Annotated[Literal["ransac", "none"], Parameter(help="How the views' joi
 Pose = Annotated[str | None, Parameter(help="A model folder whose pose network replaces the shipped one.")]
 Scanner = Annotated[str | None, Parameter(help="A scanner profile (YAML), for formats that carry none.")]
 Threshold = Annotated[float | None, Parameter(help="Alarm from this probability, in place of the model's own.")]
+Clear = Annotated[str | None, Parameter(help="A folder of threat-free images, which need no annotations.")]

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 
 if TYPE_CHECKING:
+    from rayscreen.evaluation.summary import Summary
     from rayscreen.results import Result
-    from rayscreen.workflows.labelled import Omissions
+    from rayscreen.workflows.outcomes import Evaluation, Omissions, Trained
 
 DONE, NOTHING_DONE, SOME_REJECTED = 0, 2, 3
 
@@ -41,26 +42,43 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     console.Console().print(grid)
 
 
-def print_metrics(metrics: dict[str, Any], title: str) -> None:
-    names = {
-        "log_loss": "log-loss",
-        "constant_log_loss": "log-loss of a constant",
-        "pd": "passengers with threats stopped (pd)",
-        "pfa": "threat-free passengers stopped (pfa)",
-        "f1": "zone F1",
-        "zone_pd": "threat zones found",
-        "zone_pfa": "clear zones alarmed",
-        "threshold": "threshold",
-    }
-    rows = [(name, "n/a" if metrics[key] is None else f"{metrics[key]:.4f}") for key, name in names.items()]
-    print_table((title, ""), [*rows, ("scans", metrics["scans"]), ("inconclusive", metrics["inconclusive"])])
+def print_summary(summary: "Summary", json: bool) -> None:
+    """With `json` only its notices, which go to standard error."""
+    if not json:
+        print_table(("Figure", ""), summary.headlines.items())
+    for notice in summary.notices:
+        warn(notice)
+
+
+def print_evaluation(evaluation: "Evaluation", json: bool) -> int:
+    if json:
+        print_json(evaluation.to_json())
+    print_summary(evaluation.summary, json)
+    return account_for(evaluation.omissions)
+
+
+def print_trained(trained: "Trained", out: str, json: bool) -> int:
+    card, status = trained.model.card, account_for(trained.omissions)
+    print_summary(trained.summary, json)
+    if json:
+        metrics = card.metrics.get("calibration", card.metrics)
+        print_json({"out": out, "model": {"id": card.id, "simulated": card.simulated}, **metrics})
+    else:
+        say(f"Wrote {card.id} to {out}.")
+    return status
 
 
 def print_result(result: "Result") -> None:
-    from rayscreen.body.geometry import ZONE_NAMES
+    found = ", ".join(map(_described, result.to_json()["findings"]))
+    say(f"{result.decision:<13} {result.input}  {'; '.join(filter(None, [found, result.reason]))}".rstrip())
 
-    zones = ", ".join(f"zone {it.zone} ({ZONE_NAMES[it.zone - 1]}) {it.score:.2f}" for it in result.findings)
-    say(f"{result.decision:<13} {result.input}  {zones or result.reason or ''}".rstrip())
+
+def _described(finding: dict[str, Any]) -> str:
+    if "zone" in finding:
+        from rayscreen.body.geometry import ZONE_NAMES
+
+        return f"zone {finding['zone']} ({ZONE_NAMES[finding['zone'] - 1]}) {finding['score']:.2f}"
+    return f"{finding['label']} {finding['score']:.2f} at {list(map(round, finding['box']))}"
 
 
 def account_for(omissions: "Omissions") -> int:

@@ -3,17 +3,7 @@
 from collections import Counter
 
 from rayscreen.cli import options
-from rayscreen.cli.output import (
-    DONE,
-    SOME_REJECTED,
-    Json,
-    account_for,
-    print_json,
-    print_metrics,
-    print_result,
-    say,
-    warn,
-)
+from rayscreen.cli.output import DONE, SOME_REJECTED, Json, print_evaluation, print_json, print_result, say, warn
 
 
 def screen(
@@ -21,12 +11,13 @@ def screen(
     /,
     *inputs: str,
     out: str | None = None,
+    pictures: str | None = None,
     threshold: options.Threshold = None,
     allow_simulated: bool = False,
     scanner: options.Scanner = None,
     json: Json = False,
 ) -> int:
-    """Decide on every scan: clear, alarm or inconclusive.
+    """Decide on every scan or image: clear, alarm or inconclusive.
 
     Example: `rayscreen screen model scans --out submission.csv`
 
@@ -35,18 +26,21 @@ def screen(
     model
         A model folder.
     inputs
-        Scans, or folders with scans anywhere below them.
+        Files, or folders with them anywhere below.
     out
-        A .csv file for a competition submission, or a .jsonl file for whole results.
+        A .jsonl file for whole results, or a .csv file: a competition submission for scans, and a table of findings
+        for images. For images, a .json file gets COCO results.
+    pictures
+        A folder for a copy of each image with its findings drawn on it.
     allow_simulated
-        Let a model that was trained only on simulations clear other scans.
+        Let a model that was trained only on simulations clear other input.
     """
     from rayscreen.workflows import screen as workflow
 
     screening = workflow.screen(
-        model, inputs, out=out, threshold=threshold, allow_simulated=allow_simulated, scanner=scanner
+        model, inputs, out=out, pictures=pictures, threshold=threshold, allow_simulated=allow_simulated, scanner=scanner
     )
-    decisions, unscored, status = Counter[str](), 0, DONE
+    decisions, status = Counter[str](), DONE
     for result in screening.run():
         if json:
             print_json(result.to_json())
@@ -56,12 +50,11 @@ def screen(
             warn(f"{result.input}: {result.reason}")
             status = SOME_REJECTED
         decisions[result.decision] += 1
-        unscored += result.zones is None
     if not json:
         tally = ", ".join(f"{count} {decision}" for decision, count in sorted(decisions.items()))
-        say(f"{tally}, at the threshold {screening.screener.threshold:.4g}.")
-    if unscored and screening.submission:
-        warn(f"{out}: the rows of {unscored} inconclusive scans hold the prior, {screening.screener.prior:.4f}.")
+        say(f"{tally}, at the threshold {screening.threshold:.4g}.")
+    for notice in screening.notices:
+        warn(notice)
     return status
 
 
@@ -70,13 +63,14 @@ def evaluate(
     data: str,
     /,
     *,
-    labels: options.Labels = None,
     out: str | None = None,
     threshold: options.Threshold = None,
+    clear: options.Clear = None,
+    labels: options.Labels = None,
     scanner: options.Scanner = None,
     json: Json = False,
 ) -> int:
-    """Measure a model on labelled scans.
+    """Measure a model on labelled data.
 
     Example: `rayscreen evaluate model test-scans --out report`
 
@@ -85,26 +79,22 @@ def evaluate(
     model
         A model folder.
     data
-        Scans or a crop store.
+        Scans, a crop store, or images with boxes.
     out
-        A folder for report.html, metrics.json and predictions.csv.
+        A folder for report.html, metrics.json and the predictions.
     """
     from rayscreen.workflows import evaluate as workflow
 
-    evaluation = workflow.evaluate(model, data, labels=labels, out=out, threshold=threshold, scanner=scanner)
-    metrics = evaluation.metrics
-    if json:
-        print_json(evaluation.to_json())
-    else:
-        print_metrics(metrics, f"{metrics['simulated_scans']} of {metrics['scans']} scans are simulated")
-        if out:
-            say(f"The report is in {out}.")
-    if metrics["seen_in_training"]:
-        warn(f"{metrics['seen_in_training']} of these scans were in the training data, which flatters the model.")
-    return account_for(evaluation.omissions)
+    done = workflow.evaluate(model, data, out=out, threshold=threshold, clear=clear, labels=labels, scanner=scanner)
+    status = print_evaluation(done, json)
+    if out and not json:
+        say(f"The report is in {out}.")
+    return status
 
 
-def score(truth: str, predictions: str, /, *, threshold: float = 0.5, json: Json = False) -> int:
+def score(
+    truth: str, predictions: str, /, *, threshold: float = 0.5, clear: options.Clear = None, json: Json = False
+) -> int:
     """Measure predictions made by anything.
 
     Example: `rayscreen score labels.csv submission.csv`
@@ -112,17 +102,12 @@ def score(truth: str, predictions: str, /, *, threshold: float = 0.5, json: Json
     Parameters
     ----------
     truth
-        A label file.
+        A label file, or images with boxes.
     predictions
-        A submission with a probability for every labelled zone.
+        A submission with a probability for every labelled zone, or COCO results JSON.
     threshold
-        Alarm from this probability.
+        Alarm from this score.
     """
     from rayscreen.workflows import evaluate as workflow
 
-    evaluation = workflow.score(truth, predictions, threshold)
-    if json:
-        print_json(evaluation.to_json())
-    else:
-        print_metrics(evaluation.metrics, "metric")
-    return account_for(evaluation.omissions)
+    return print_evaluation(workflow.score(truth, predictions, threshold, clear), json)

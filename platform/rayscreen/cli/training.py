@@ -5,12 +5,11 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from rayscreen.cli import options
-from rayscreen.cli.output import DONE, Json, account_for, print_json, print_metrics, print_result, say, warn
-from rayscreen.io.errors import InputError
+from rayscreen.cli.output import Json, account_for, print_json, print_result, print_summary, print_trained, say
 
 
 def train(
-    method: Literal["raadnet", "pose"],
+    method: Literal["raadnet", "pose", "baggage"],
     data: str,
     out: str,
     /,
@@ -22,13 +21,16 @@ def train(
     overwrite: bool = False,
     workers: int = 1,
     gpu: Annotated[bool | None, Parameter(negative="--no-gpu")] = None,
+    val: str | None = None,
+    clear: options.Clear = None,
+    from_: Annotated[str | None, Parameter(name="--from")] = None,
     labels: options.Labels = None,
     refine: options.Refine = "ransac",
     pose: options.Pose = None,
     scanner: options.Scanner = None,
     json: Json = False,
 ) -> int:
-    """Train the RaadNet ensemble, or the pose network.
+    """Train the RaadNet ensemble, the pose network or the baggage detector.
 
     Example: `rayscreen train raadnet crops model`
 
@@ -37,7 +39,7 @@ def train(
     method
         What to train.
     data
-        For raadnet, a crop store or labelled scans. For pose, simulated scans.
+        For raadnet, a crop store or labelled scans. For pose, simulated scans. For baggage, images with boxes.
     out
         The model folder to write.
     preset
@@ -54,35 +56,69 @@ def train(
         DDP workers for each fold.
     gpu
         One GPU for each worker. By default, whenever the cluster has GPUs.
+    val
+        For a detector, the images with boxes to validate on. By default a share of DATA.
+    from_
+        For a detector, a model folder to fine-tune.
     """
     from rayscreen.distributed.fitting import Hardware
-    from rayscreen.workflows.preprocess import Preparation
+    from rayscreen.workflows import train as workflow
     from rayscreen.workflows.runs import Run
 
     run = Run(out, preset, config, epochs, resume, overwrite, Hardware(workers, gpu))
-    preparation, status = Preparation(refine, pose, scanner), DONE
-    if method == "pose":
-        from rayscreen.workflows.train_pose import train_pose
+    given = {"val": val, "clear": clear, "from_": from_, "labels": labels, "pose": pose, "scanner": scanner}
+    given["refine"] = None if refine == "ransac" else refine
+    return print_trained(workflow.train(method, data, run, **given), out, json)
 
-        if labels or preparation != Preparation():
-            raise InputError("--labels, --refine, --pose and --scanner do not apply to `train pose`")
-        card = train_pose(data, run).card
-    else:
-        from rayscreen.workflows.train_raadnet import train_raadnet
 
-        trained = train_raadnet(data, run, labels=labels, preparation=preparation)
-        card, status = trained.model.card, account_for(trained.omissions)
-        if card.data["people"] is None:
-            warn("Some labels name no Person, so one person may be in several folds and flatter these figures.")
-    if json:
-        print_json({"out": out, "model": {"id": card.id, "simulated": card.simulated}, **card.metrics})
-        return status
-    if method == "pose":
-        say(f"Mean joint error on simulated people held out: {card.metrics['mean_mm']:.1f} mm.")
-    else:
-        print_metrics(card.metrics, "out of fold, simulated" if card.simulated else "out of fold")
-    say(f"Wrote {card.id} to {out}.")
-    return status
+def calibrate(
+    model: str,
+    data: str,
+    out: str,
+    /,
+    *,
+    pd: float | None = None,
+    pfa: float | None = None,
+    alarm_on: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
+    clear: options.Clear = None,
+    labels: options.Labels = None,
+    overwrite: bool = False,
+    json: Json = False,
+) -> int:
+    """Set a model's threshold, and the classes that alarm, without training again.
+
+    Example: `rayscreen calibrate model site-bags site-model --pfa 0.02 --clear site-clear --alarm-on Gun Knife`
+
+    Parameters
+    ----------
+    model
+        A model folder of any lane.
+    data
+        Labelled data that it was not trained on.
+    out
+        The model folder to write.
+    pd
+        The share of threats to find; for scans, of passengers with threats to stop.
+    pfa
+        The largest share of threat-free passengers or images to stop.
+    alarm_on
+        The classes that alarm. By default, those that do now.
+    overwrite
+        Replace the model in OUT.
+    """
+    from rayscreen.workflows import calibrate as workflow
+
+    done = workflow.calibrate(
+        model,
+        data,
+        out,
+        workflow.Target(pd, pfa),
+        alarm_on=alarm_on or (),
+        clear=clear,
+        labels=labels,
+        overwrite=overwrite,
+    )
+    return print_trained(done, out, json)
 
 
 def demo(*, out: str = "runs/demo", scans: int = 360, epochs: int = 6, json: Json = False) -> int:
@@ -106,7 +142,7 @@ def demo(*, out: str = "runs/demo", scans: int = 360, epochs: int = 6, json: Jso
         results = [result.to_json() for result in done.results]
         print_json(done.evaluation.to_json() | {"model_folder": done.model, "report": done.report, "results": results})
     else:
-        print_metrics(done.evaluation.metrics, "simulated people never seen in training")
+        print_summary(done.evaluation.summary, json)
         for result in done.results:
             print_result(result)
         say(f"The model is in {done.model} and the report is {done.report}.")

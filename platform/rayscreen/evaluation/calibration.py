@@ -3,16 +3,18 @@
 import math
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
 
+from rayscreen.config import require
+from rayscreen.evaluation.metrics import EPSILON
 from rayscreen.models.folder import Calibration
 
-MAX_THRESHOLD = 0.5  # what is more likely a threat than not alarms, whatever that costs
 _LEAST_SLOPE = 1e-3
 
 
 def fit_calibration(truth: np.ndarray, logits: np.ndarray) -> Calibration:
     """Platt scaling, with his smoothed targets, which keep a small or separable sample from giving certainty."""
+    from sklearn.linear_model import LogisticRegression  # a second that `calibrate` need not wait for
+
     positives = int(truth.sum())
     targets = np.where(truth > 0, (positives + 1) / (positives + 2), 1 / (len(truth) - positives + 2))
     model = LogisticRegression(C=1e4, tol=1e-7, max_iter=1000).fit(
@@ -28,7 +30,15 @@ def fit_calibration(truth: np.ndarray, logits: np.ndarray) -> Calibration:
 
 
 def threshold_for(clear_scores: np.ndarray, false_alarm_rate: float) -> float:
-    """The lowest threshold that at most that share of `clear_scores` reaches, up to `MAX_THRESHOLD`."""
+    """The lowest threshold that at most that share of `clear_scores` reaches."""
     allowed = math.floor(false_alarm_rate * len(clear_scores) + 1e-9)
     highest_passed = np.sort(clear_scores)[::-1][allowed]
-    return min(math.floor(highest_passed * 1e6 + 1) / 1e6, MAX_THRESHOLD)
+    return min(math.floor(highest_passed * 1e6 + 1) / 1e6, 1 - EPSILON / 2)
+
+
+def threshold_finding(threat_scores: np.ndarray, detection_rate: float) -> float:
+    """The highest threshold that at least that share of `threat_scores` reaches. A threat that scores 0 never does."""
+    lowest_found = np.sort(threat_scores)[::-1][math.ceil(detection_rate * len(threat_scores) - 1e-9) - 1]
+    most = np.mean(threat_scores > 0)
+    require(lowest_found > 0, f"no threshold finds {detection_rate:.1%} of the threats; the most is {most:.1%}")
+    return float(lowest_found)

@@ -39,3 +39,12 @@ def assign_folds(labels: np.ndarray, groups: np.ndarray, folds: int, seed: int) 
             held[fold_of[other]] -= gained[other]
             fold_of[group], fold_of[other] = fold_of[other], here
     return fold_of[groups]
+
+
+def hold_out(labels: np.ndarray, groups: np.ndarray, share: float) -> np.ndarray:
+    """Which rows make up about that share of the whole: one fold, or none if there is only one group."""
+    numbers = np.unique(groups, return_inverse=True)[1]
+    if numbers.max(initial=0) == 0:
+        return np.zeros(len(groups), bool)
+    fold_of = assign_folds(labels, numbers, min(max(round(1 / share), 2), numbers.max() + 1), seed=0)
+    return fold_of == fold_of.max()  # the first folds get the largest groups

@@ -11,6 +11,11 @@ def sigmoid(logits: np.ndarray) -> np.ndarray:
     return np.exp(-np.logaddexp(0, -logits.astype(float)))
 
 
+def logit(probabilities: np.ndarray) -> np.ndarray:
+    clipped = probabilities.clip(EPSILON, 1 - EPSILON)
+    return np.log(clipped) - np.log1p(-clipped)
+
+
 def calibrated(logits: np.ndarray, calibration: Calibration) -> np.ndarray:
     return sigmoid(calibration.slope * logits + calibration.intercept)
 

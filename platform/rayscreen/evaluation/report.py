@@ -2,6 +2,7 @@
 
 import base64
 import io
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,7 +10,10 @@ import jinja2
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 from sklearn.metrics import auc, roc_curve
+
+from rayscreen.evaluation.summary import Summary
 
 
 @dataclass(frozen=True)
@@ -21,22 +25,23 @@ class Section:
     items: Sequence[str] = ()
 
 
-def page(title: str, notices: Sequence[str], headlines: dict[str, str], sections: Sequence[Section]) -> str:
+def page(title: str, summary: Summary, sections: Sequence[Section]) -> str:
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
     environment.filters["data_url"] = _data_url
     return environment.get_template("report.html").render(
-        title=title, notices=notices, headlines=headlines, sections=sections
+        title=title, notices=summary.notices, headlines=summary.headlines, sections=sections
     )
 
 
 def _data_url(figure: Figure) -> str:
     image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=130, metadata={"Software": None})
+    for text in figure.findobj(Text):
+        if "$" in text.get_text() and not text.get_text().startswith("$\\mathdefault"):  # a name, not a tick
+            text.set_parse_math(False)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # a name in another script is whole in the tables
+        figure.savefig(image, format="png", dpi=130, metadata={"Software": None})
     return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
-
-
-def percent(share: float | None) -> str:
-    return "n/a" if share is None else f"{share:.1%}"
 
 
 def panels(count: int, height: float = 3.6) -> tuple[Figure, list[Axes]]:
@@ -56,7 +61,8 @@ def training_curves(history: Sequence[Sequence[dict[str, float]]], loss: str) ->
             )
         panel.set(title=title, xlabel="epoch", ylabel=loss.replace("_", "-"), ylim=(0, None))
         panel.locator_params("x", integer=True)
-        panel.legend(frameon=False)
+        if len(history) > 1:
+            panel.legend(frameon=False)
     return figure
 
 

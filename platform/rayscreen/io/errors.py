@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 
 class InputError(ValueError):
@@ -19,6 +20,17 @@ class InputError(ValueError):
         """The cause, for a message that already names `url`; a file inside that folder is still named."""
         inner = (self.file or url).removeprefix(url).lstrip("/")
         return f"{inner}: {self.cause}" if inner else self.cause
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What is wrong with one file, where the work goes on without it."""
+
+    file: str
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.file}: {self.message}"
 
 
 @contextmanager

@@ -1,17 +1,40 @@
 """Image files, read upright and at their full bit depth."""
 
 import io
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 
+import cv2
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageFile, ImageOps, PngImagePlugin
 
-from rayscreen.io import storage
+from rayscreen.io import dicos, storage
 from rayscreen.io.errors import InputError, blaming
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".pgm", ".ppm", ".gif")
 MAX_FILE_BYTES = 2**28
+MAX_PIXELS = 80_000_000
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP", "PPM", "GIF")
+# Found in folders too, so that they get a result that names the cause.
+_UNREADABLE_SUFFIXES = (".heic", ".heif", ".avif", ".jxl", ".jp2", ".dng")
+_SIMULATED = "simulated by rayscreen"
+
+Source = storage.Location | bytes | bytearray | memoryview | np.ndarray
+
+
+@dataclass(frozen=True)
+class Picture:
+    pixels: np.ndarray  # (height, width, 3) RGB, uint8 or uint16
+    simulated: bool = False
+
+
+@dataclass(frozen=True)
+class Header:
+    height: int  # upright
+    width: int
+    orientation: int = 1  # EXIF's number for how the pixels are stored
 
 
 def refuse_placeholder(start: bytes) -> None:
@@ -22,28 +45,125 @@ def refuse_placeholder(start: bytes) -> None:
         raise InputError("is a Git LFS pointer, not the data; run `git lfs pull`")
 
 
+def is_image(url: str) -> bool:
+    return storage.suffix(url) in (*SUFFIXES, ".jfif", *dicos.SUFFIXES, *_UNREADABLE_SUFFIXES)
+
+
+def find_images(inputs: Iterable[str]) -> list[str]:
+    """Files stand for themselves and folders for the images below them. A folder with none stands for itself,
+    so that reading it gives the user a cause."""
+    found = []
+    for given in inputs:
+        below = storage.files_below(given) if storage.is_folder(given) else []
+        found += [url for url in below if is_image(url)] or [given]
+    return found
+
+
 def read_image(url: str, check_size: Callable[[int, int], None]) -> np.ndarray:
     """(height, width) for grey, else (height, width, 3) RGB. `check_size` sees both before any decoding."""
-    with blaming(url):
-        data = storage.read_bytes(url, MAX_FILE_BYTES)
-        refuse_placeholder(data)
-        try:
-            with Image.open(io.BytesIO(data), formats=_FORMATS) as file:
-                check_size(file.height, file.width)
-                image = ImageOps.exif_transpose(file)
-                return np.asarray(image if image.mode[0] in "IF" or image.mode == "L" else image.convert("RGB"))
-        except InputError:
-            raise
-        except Image.UnidentifiedImageError:
-            raise InputError("is not an image") from None
-        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-            raise InputError(f"is a damaged image: {error}") from None
+    with blaming(url), _opened(storage.read_bytes(url, MAX_FILE_BYTES)) as file:
+        check_size(file.height, file.width)
+        return _upright(file)
 
 
-def write_image(url: str, rgb: np.ndarray) -> None:
-    """In the format that the name's extension asks for, and for its owner only."""
+def read_header(url: str) -> Header:
+    with storage.reading(url) as (stream, _):
+        start = stream.read(dicos.START_BYTES)
+        if dicos.is_dicos(start):
+            return Header(*read_picture(url).pixels.shape[:2])
+        refuse_placeholder(start)
+        stream.seek(0)
+        with _translated(), Image.open(stream, formats=_FORMATS) as file:
+            _check_size(file.height, file.width)
+            # Pillow's own method for a PNG would decode it all, in case the tag follows the pixels.
+            turn = Image.Image.getexif(file).get(ExifTags.Base.Orientation, 1)
+            sideways = turn in (5, 6, 7, 8) and file.format != "TIFF"  # whose size Pillow has already turned
+            return Header(*(file.size if sideways else file.size[::-1]), turn)
+
+
+def read_picture(source: Source) -> Picture:
+    """One whole image for a detector. What is transparent is white."""
+    if isinstance(source, np.ndarray):
+        return Picture(_as_rgb(source))
+    if not isinstance(source, str | os.PathLike):
+        return _decode(bytes(source))
+    with blaming(os.fspath(source)):
+        if storage.is_folder(source):
+            raise InputError("is a folder with no images")
+        return _decode(storage.read_bytes(source, MAX_FILE_BYTES))
+
+
+def _decode(data: bytes) -> Picture:
+    if dicos.is_dicos(data):
+        return Picture(_as_rgb(dicos.decode(data, _check_size)))
+    with _opened(data) as file:
+        _check_size(file.height, file.width)
+        if file.format != "MPO" and getattr(file, "is_animated", False):  # a phone's MPO adds only previews
+            raise InputError("holds several images; save each as a file of its own")
+        simulated = file.info.get("comment") in (_SIMULATED, _SIMULATED.encode())
+        if file.mode.startswith("RGB") and any(";16" in str(tile.args) for tile in file.tile):
+            file.load()  # Pillow keeps only the high byte of deep colour, but it does name any damage
+            pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)[..., ::-1]
+        else:
+            pixels = _upright(file, "RGBA" if file.has_transparency_data else "RGB")
+        return Picture(_as_rgb(pixels), simulated)
+
+
+def _upright(file: Image.Image, colour: str = "RGB") -> np.ndarray:
+    ImageOps.exif_transpose(file, in_place=True)
+    return np.asarray(file if file.mode[0] in "IF" or file.mode in ("L", colour) else file.convert(colour))
+
+
+def _check_size(height: int, width: int) -> None:
+    if height * width > MAX_PIXELS:
+        raise InputError(f"has {width} x {height} pixels, over the limit of {MAX_PIXELS:,}")
+
+
+def _as_rgb(pixels: np.ndarray) -> np.ndarray:
+    if pixels.ndim not in (2, 3) or pixels.shape[2:] not in ((), (1,), (3,), (4,)) or pixels.dtype.kind not in "uifb":
+        raise InputError(f"is an array of {pixels.dtype} and shape {pixels.shape}, not (height, width[, RGB])")
+    if not pixels.size:
+        raise InputError("is empty")
+    _check_size(*pixels.shape[:2])
+    if pixels.dtype not in (np.uint8, np.uint16):
+        if not np.isfinite(pixels).all():
+            raise InputError("has pixels that are not finite")
+        values = pixels.astype(np.float32) - min(float(pixels.min()), 0)
+        pixels = (values * (65535 / max(float(values.max()), 1e-30))).round().astype(np.uint16)
+    if pixels.shape[2:] == (4,):
+        white, opacity = np.iinfo(pixels.dtype).max, cv2.merge([np.ascontiguousarray(pixels[..., 3])] * 3)
+        return white - cv2.multiply(white - pixels[..., :3], opacity, scale=1 / white)
+    return np.ascontiguousarray(pixels) if pixels.shape[2:] == (3,) else cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB)
+
+
+@contextmanager
+def _opened(data: bytes) -> Iterator[ImageFile.ImageFile]:
+    refuse_placeholder(data)
+    with _translated(), Image.open(io.BytesIO(data), formats=_FORMATS) as file:
+        yield file
+
+
+@contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except Image.UnidentifiedImageError:
+        raise InputError(f"is not an image in one of the formats {', '.join(_FORMATS)}") from None
+    except Image.DecompressionBombError:
+        raise InputError(f"has more pixels than the limit of {MAX_PIXELS:,}") from None
+    except (OSError, ValueError, SyntaxError, TypeError, EOFError) as error:
+        raise InputError(f"is a damaged image: {error}") from None
+
+
+def write_image(url: str, rgb: np.ndarray, simulated: bool = False) -> None:
+    """In the format that the name's extension asks for. It is marked as simulated, or for its owner only."""
     if storage.suffix(url) not in SUFFIXES:
         raise InputError("a picture's name must end in an image extension, such as .png", url)
-    buffer = io.BytesIO()
-    Image.fromarray(rgb).save(buffer, Image.registered_extensions()[storage.suffix(url)])
-    storage.write(url, buffer.getvalue(), private=True)
+    buffer, text = io.BytesIO(), PngImagePlugin.PngInfo()
+    text.add_text("comment", _SIMULATED)
+    mark = {"pnginfo": text, "comment": _SIMULATED} if simulated else {}
+    kind = Image.registered_extensions()[storage.suffix(url)]
+    Image.fromarray(rgb).save(buffer, kind, quality=92, compress_level=1, **mark)
+    storage.write(url, buffer.getvalue(), private=not simulated)

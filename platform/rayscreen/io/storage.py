@@ -52,6 +52,14 @@ def name(url: str) -> str:
     return posixpath.basename(absolute(url).rstrip("/"))
 
 
+def parent(url: str) -> str:
+    return posixpath.dirname(absolute(url).rstrip("/"))
+
+
+def stem(url: str) -> str:
+    return posixpath.splitext(name(url))[0]
+
+
 def suffix(url: str) -> str:
     return posixpath.splitext(name(url))[1].lower()
 
@@ -94,6 +102,10 @@ def walk(url: str, ancestors: frozenset[str] = frozenset()) -> Iterator[tuple[st
         yield url, files
         for folder in folders:
             yield from walk(join(url, folder), ancestors | {real})
+
+
+def files_below(folder: str) -> list[str]:
+    return [join(inner, file) for inner, files in walk(folder) for file in files]
 
 
 def stamp(url: str) -> str:

@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import safetensors.torch
@@ -19,21 +19,42 @@ class ExportError(RuntimeError):
     pass
 
 
-def export(module: nn.Module, examples: Sequence[tuple[np.ndarray, ...]]) -> Part:
-    """Trace `module` on the first example, then hold ONNX Runtime to PyTorch's outputs on all of them."""
+def _difference(got: Sequence[np.ndarray], wanted: Sequence[np.ndarray]) -> float:
+    return float(np.max([(np.abs(a - b) / (1 + np.abs(b))).max() for a, b in zip(got, wanted, strict=True)]))
+
+
+def export(
+    module: nn.Module,
+    examples: Sequence[tuple[np.ndarray, ...]],
+    free_axes: Sequence[tuple[int, ...]] = (),
+    difference: Callable[[Sequence[np.ndarray], Sequence[np.ndarray]], float] = _difference,
+) -> Part:
+    """Trace `module` on the first example, then hold ONNX Runtime to PyTorch's outputs on all of them.
+
+    `free_axes` are, for each input, the axes that may have any length.
+    """
     module = module.float().cpu().eval()
     graph = io.BytesIO()
+    axes = {f"input{i}": {axis: f"input{i}_{axis}" for axis in free} for i, free in enumerate(free_axes)}
     with warnings.catch_warnings(), torch.no_grad():
         # The tracing exporter is deprecated, but takes a second where its successor takes many.
         warnings.simplefilter("ignore")
-        torch.onnx.export(module, _tensors(examples[0]), graph, dynamo=False, opset_version=18)  # type: ignore[arg-type]
+        torch.onnx.export(
+            module,
+            _tensors(examples[0]),
+            graph,  # type: ignore[arg-type]
+            dynamo=False,
+            opset_version=18,
+            input_names=list(axes),
+            dynamic_axes=axes,
+        )
     network = Network(graph.getvalue())
     for example in examples:
         with torch.no_grad():
             expected = module(*_tensors(example))
-        for got, wanted in zip(network(*example), expected if isinstance(expected, tuple) else (expected,)):
-            if not np.allclose(got, wanted.numpy(), rtol=TOLERANCE, atol=TOLERANCE):
-                raise ExportError(f"the ONNX export differs from PyTorch by {np.abs(got - wanted.numpy()).max():g}")
+        wanted = [it.numpy() for it in (expected if isinstance(expected, tuple) else (expected,))]
+        if not (gap := difference(network(*example), wanted)) <= TOLERANCE:
+            raise ExportError(f"the ONNX export differs from PyTorch by {gap:g}")
     weights = {name: tensor.contiguous().clone() for name, tensor in module.state_dict().items()}
     return Part(safetensors.torch.save(weights), graph.getvalue())
 

@@ -80,11 +80,22 @@ class ModelFolder:
         card = replace(card, files={name: hashlib.sha256(data).hexdigest() for name, data in files.items()})
         identity = (card.files, card.preprocessing, card.calibration, card.operating_point)
         card = replace(card, id=f"{card.method}-{config.fingerprint(identity)[:12]}")
-        storage.remove(storage.join(url, CARD))
         for name, data in files.items():
-            storage.write(storage.join(url, name), data)
+            file = storage.join(url, name)
+            if not storage.exists(file) or storage.read_bytes(file) != data:  # a new threshold puts nothing at risk
+                storage.remove(storage.join(url, CARD))
+                storage.write(file, data)
         storage.write(storage.join(url, CARD), json.dumps(config.to_plain(card), indent=1).encode() + b"\n")
         return cls(storage.absolute(url), card)
+
+    def require_lane(self, lane: str, user: str) -> None:
+        if self.card.lane != lane:
+            raise InputError(
+                f"is a model of the {self.card.lane} lane, but {user} needs one of the {lane} lane", self.url
+            )
+
+    def parts(self) -> dict[str, Part]:
+        return {part: self.part(part) for name in self.card.files if (part := name.removesuffix(".onnx")) != name}
 
     def graph(self, part: str) -> bytes:
         return self._read(f"{part}.onnx")

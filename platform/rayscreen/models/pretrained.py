@@ -11,10 +11,13 @@ from rayscreen.io.errors import InputError
 _FILE = "model.safetensors"
 
 
-def pretrained_weights(name: str, like: dict[str, Tensor]) -> dict[str, Tensor]:
-    """The tensors of a hub model, a safetensors file or a folder with one, for the keys and shapes in `like`."""
+def pretrained_weights(name: str, like: dict[str, Tensor], setting: str = "backbone") -> dict[str, Tensor]:
+    """The tensors of a hub model, a safetensors file or a folder with one, for the keys and shapes in `like`.
+
+    `setting` is the key of the config that named it.
+    """
     try:
-        weights = safetensors.torch.load(storage.read_bytes(_locate(name)))
+        weights = safetensors.torch.load(storage.read_bytes(_locate(name, setting)))
     except safetensors.SafetensorError as error:
         raise InputError(f"is not a safetensors file ({error})", name) from None
     for key, tensor in like.items():
@@ -23,7 +26,7 @@ def pretrained_weights(name: str, like: dict[str, Tensor]) -> dict[str, Tensor]:
     return {key: weights[key] for key in like}
 
 
-def _locate(name: str) -> str:
+def _locate(name: str, key: str) -> str:
     if storage.is_folder(name):
         return storage.join(name, _FILE)
     if name.count("/") != 1 or name.endswith(".safetensors") or name.startswith((".", "/", "~")):
@@ -35,5 +38,5 @@ def _locate(name: str) -> str:
     except Exception as error:  # of the hub's client, or of the HTTP library under it
         raise InputError(
             f"cannot download {name} ({type(error).__name__}). On an offline machine, copy its {_FILE} "
-            "from huggingface.co and name that file as `backbone` in --config"
+            f"from huggingface.co and name that file as `{key}` in --config"
         ) from None

@@ -98,7 +98,10 @@ class _Trainer:
                 losses = replica(batch)
             self.optimizer.zero_grad()
             torch.stack(list(losses.values())).sum().backward()
+            if self.task.max_gradient_norm:
+                nn.utils.clip_grad_norm_(self.module.parameters(), self.task.max_gradient_norm, foreach=True)
             self.optimizer.step()
+            self.task.end_step(self.module)
             for name, loss in losses.items():
                 totals[name] += loss.detach()
             self._report(done)

@@ -11,9 +11,14 @@ Batch = dict[str, Tensor]
 class Task(ABC):
     """Examples are numbered rows, read on demand. A task is sent to every worker, so it must stay small."""
 
+    max_gradient_norm: float | None = None
+
     @abstractmethod
     def build(self) -> nn.Module:
-        """A module whose forward pass takes a batch and returns named losses, which are summed."""
+        """A module whose forward pass takes a batch and returns named losses, which are summed.
+
+        An entry with no gradient, such as an accuracy, is only logged.
+        """
 
     @abstractmethod
     def training_rows(self, rng: np.random.Generator) -> np.ndarray:
@@ -25,9 +30,9 @@ class Task(ABC):
     @abstractmethod
     def load(self, rows: np.ndarray) -> Batch: ...
 
-    @abstractmethod
     def augment(self, batch: Batch) -> Batch:
         """Runs on the device."""
+        return batch
 
     @abstractmethod
     def predict(self, module: nn.Module, batch: Batch) -> Tensor:
@@ -39,3 +44,6 @@ class Task(ABC):
 
     def begin_epoch(self, module: nn.Module, epochs_left: int) -> None:  # noqa: B027
         """The place to freeze or thaw parts. The module is in training mode."""
+
+    def end_step(self, module: nn.Module) -> None:  # noqa: B027
+        """Runs after each change to the weights."""

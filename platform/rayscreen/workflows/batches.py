@@ -11,13 +11,16 @@ Item = TypeVar("Item")
 Output = TypeVar("Output")
 
 FEW = 64  # items that are done before a private Ray would have started
+FEW_IMAGES = 400
 
 
-def run_each(title: str, start: Callable[[], Callable[[Item], Output]], items: Sequence[Item]) -> Iterator[Output]:
+def run_each(
+    title: str, start: Callable[[], Callable[[Item], Output]], items: Sequence[Item], few: int = FEW
+) -> Iterator[Output]:
     """The outputs in the items' order. `start` makes the function to apply, once in each process."""
     if not items:
         return
-    on_ray = len(items) > FEW or cluster.is_connected()
+    on_ray = len(items) > few or cluster.is_connected()
     finished = map_on_actors(start, items) if on_ray else enumerate(map(start(), items))
     early: dict[int, Output] = {}
     passed_on = 0

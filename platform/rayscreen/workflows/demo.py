@@ -8,14 +8,15 @@ from rayscreen.body.simulator.scans import Simulation
 from rayscreen.config import require
 from rayscreen.io import storage
 from rayscreen.io.errors import InputError
+from rayscreen.lanes import load
 from rayscreen.models.folder import CARD, ModelFolder
 from rayscreen.results import Result
-from rayscreen.workflows.evaluate import REPORT, Evaluation, evaluate
-from rayscreen.workflows.preprocess import preprocess
+from rayscreen.workflows.body.preprocess import preprocess
+from rayscreen.workflows.body.simulate import simulate_body
+from rayscreen.workflows.body.train_raadnet import train_raadnet
+from rayscreen.workflows.evaluate import evaluate
+from rayscreen.workflows.outcomes import REPORT, Evaluation
 from rayscreen.workflows.runs import Run
-from rayscreen.workflows.screen import open_screener
-from rayscreen.workflows.simulate import simulate_body
-from rayscreen.workflows.train_raadnet import train_raadnet
 
 _TRAINING_SEED, _TEST_SEED, _SAMPLE_SEED = 7001, 7002, 7003  # each has people of its own
 _SAMPLES = 4
@@ -48,7 +49,7 @@ def demo(out: str, scans: int, epochs: int) -> Demo:
         simulate_body(raw, scans // 3, _TEST_SEED)
         evaluation = evaluate(model, raw, out=out)
     simulate_body(samples, _SAMPLES, _SAMPLE_SEED)
-    screener = open_screener(model)
+    screener = load(model)
     return Demo(
         model, storage.join(out, REPORT), evaluation, [screener.screen(s.given) for s in find_data_set(samples)]
     )

@@ -5,8 +5,10 @@ import math
 import numpy as np
 
 from rayscreen.body.screener import THREAT
-from rayscreen.evaluation.calibration import MAX_THRESHOLD, threshold_for
+from rayscreen.evaluation.calibration import threshold_for
 from rayscreen.models.folder import OperatingPoint
+
+MAX_THRESHOLD = 0.5  # what is more likely a threat than not alarms, whatever that costs
 
 
 def operating_point(labels: np.ndarray, probabilities: np.ndarray, false_alarm_rate: float) -> OperatingPoint:
@@ -16,7 +18,7 @@ def operating_point(labels: np.ndarray, probabilities: np.ndarray, false_alarm_r
         scores, who = probabilities[clear].max(axis=1), f"{clear.sum()} threat-free passengers"
     else:  # too few to measure that rate on
         scores, who = ((probabilities * (1 - labels)).max(axis=1), f"{len(labels)} passengers, for a threat-free zone")
-    threshold = threshold_for(scores, false_alarm_rate)
+    threshold = min(threshold_for(scores, false_alarm_rate), MAX_THRESHOLD)
     aim = f"out-of-fold predictions stop at most {100 * false_alarm_rate:g}% of {who}"
     rule = (
         f"the lowest at which {aim}" if threshold < MAX_THRESHOLD else f"the highest allowed; only above it would {aim}"

@@ -55,6 +55,19 @@ def find_data_set(folder: str) -> list[ScanPath]:
     return one_for_each_id([ScanPath.of(path) for path in paths])
 
 
+def holds_scans(url: str, frames: bool) -> bool:
+    """Scan files, or with `frames` also a folder that can only be one scan's frames."""
+    if not storage.is_folder(url):
+        return storage.suffix(url) in SUFFIXES
+    for _, files in storage.walk(url):
+        names = frame_names(files) if frames else []
+        if any(storage.suffix(name) in SUFFIXES for name in files) or (
+            len(names) in (16, 64) and all(map(_FRAME_NAME.match, names))
+        ):
+            return True
+    return False
+
+
 def one_for_each_id(scans: list[ScanPath]) -> list[ScanPath]:
     """One scan in several formats, as the TSA ships them, counts once, in the first format of `SUFFIXES`."""
     chosen: dict[str, ScanPath] = {}

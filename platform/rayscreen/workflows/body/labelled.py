@@ -1,13 +1,14 @@
 """Pairing scans with their labels, and accounting for whatever is left over."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Protocol, TypeVar
 
 from rayscreen.body.labels import FILE_NAME, ZoneTable, read_labels
 from rayscreen.body.zones.store import CropStore, Entry
 from rayscreen.io import storage
-from rayscreen.io.errors import InputError, some
+from rayscreen.io.errors import InputError, Problem, some
+from rayscreen.workflows.outcomes import Omissions
 
 
 class _HasId(Protocol):
@@ -18,30 +19,11 @@ class _HasId(Protocol):
 Item = TypeVar("Item", bound=_HasId)
 
 
-@dataclass(frozen=True)
-class Problem:
-    file: str
-    message: str
+def with_failures(omissions: Omissions, entries: Sequence[Entry]) -> Omissions:
+    def having(status: str) -> list[Problem]:
+        return [Problem(entry.source, entry.reason or "") for entry in entries if entry.status == status]
 
-
-@dataclass(frozen=True)
-class Omissions:
-    rejected: list[Problem] = field(default_factory=list)  # could not be read
-    unusable: list[Problem] = field(default_factory=list)  # read, but failed the quality check
-    unlabelled: list[str] = field(default_factory=list)  # ids of scans with no labels
-    without_scan: list[str] = field(default_factory=list)  # ids in the labels with no scan
-
-    def with_failures(self, entries: Sequence[Entry]) -> "Omissions":
-        def having(status: str) -> list[Problem]:
-            return [Problem(entry.source, entry.reason or "") for entry in entries if entry.status == status]
-
-        return replace(self, rejected=having("rejected"), unusable=having("unusable"))
-
-    def lines(self) -> list[str]:
-        lines = [f"{problem.file}: {problem.message}" for problem in self.rejected + self.unusable]
-        for ids, what in ((self.unlabelled, "scans with no labels"), (self.without_scan, "labels with no scan")):
-            lines += [f"{len(ids)} {what}, left out: {some(ids)}"] if ids else []
-        return lines
+    return replace(omissions, rejected=having("rejected"), unusable=having("unusable"))
 
 
 def find_labels(data: str, labels: str | None) -> ZoneTable | None:

@@ -13,16 +13,18 @@ from rayscreen.body.pose.network import PoseGraph
 from rayscreen.body.pose.task import PoseLosses, PoseTask
 from rayscreen.body.scans.discovery import ScanPath, find_data_set
 from rayscreen.body.simulator.scans import read_truth, truth_url
+from rayscreen.evaluation.summary import Summary
 from rayscreen.io import storage
 from rayscreen.io.errors import InputError
 from rayscreen.models.export import export
-from rayscreen.models.folder import Card, ModelFolder
+from rayscreen.models.folder import Card
 from rayscreen.training.loop import Fit
 from rayscreen.workflows.batches import run_each
+from rayscreen.workflows.outcomes import Trained
 from rayscreen.workflows.runs import Run
 
 
-def train_pose(data: str, run: Run) -> ModelFolder:
+def train_pose(data: str, run: Run) -> Trained:
     settings = run.configure(PRESETS)
     run.check_folder()
     scans = sorted(find_data_set(data), key=lambda scan: scan.id)
@@ -56,4 +58,7 @@ def train_pose(data: str, run: Run) -> ModelFolder:
         history=[outcome.history],
         preprocessing={"input_size": INPUT_SIZE, "landmarks": LANDMARKS},
     )
-    return run.finish(card, {PART: export(PoseGraph(losses.network), list(map(network_inputs, first_views)))})
+    model = run.finish(card, {PART: export(PoseGraph(losses.network), list(map(network_inputs, first_views)))})
+    return Trained(
+        model, Summary({"Mean joint error on simulated people held out": f"{card.metrics['mean_mm']:.1f} mm"})
+    )

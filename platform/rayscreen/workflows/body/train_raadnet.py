@@ -1,13 +1,12 @@
 """`train raadnet`: folds, their fits, calibration, the threshold and the exported ensemble."""
 
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from rayscreen import config
 from rayscreen.body.labels import ZoneTable
-from rayscreen.body.metrics import Scored
+from rayscreen.body.metrics import Scored, headlines
 from rayscreen.body.pose import estimator
 from rayscreen.body.raadnet.config import PRESETS, RaadNetConfig
 from rayscreen.body.raadnet.features import FeatureWriter
@@ -21,23 +20,19 @@ from rayscreen.body.zones.store import CropStore, Entry
 from rayscreen.evaluation.calibration import fit_calibration
 from rayscreen.evaluation.folds import assign_folds, link
 from rayscreen.evaluation.metrics import calibrated
+from rayscreen.evaluation.summary import Summary
 from rayscreen.io import storage
 from rayscreen.io.errors import InputError, some
 from rayscreen.models.export import export
-from rayscreen.models.folder import Card, ModelFolder
+from rayscreen.models.folder import Card
 from rayscreen.training.loop import Fit
 from rayscreen.workflows.batches import run_each
-from rayscreen.workflows.labelled import Omissions, match_labels, require_labels
-from rayscreen.workflows.preprocess import Preparation, update_store
+from rayscreen.workflows.body.labelled import match_labels, require_labels, with_failures
+from rayscreen.workflows.body.preprocess import Preparation, update_store
+from rayscreen.workflows.outcomes import Trained
 from rayscreen.workflows.runs import Run
 
 _OUT_OF_FOLD = "out_of_fold.csv"
-
-
-@dataclass(frozen=True)
-class Trained:
-    model: ModelFolder
-    omissions: Omissions
 
 
 def train_raadnet(data: str, run: Run, *, labels: str | None = None, preparation: Preparation | None = None) -> Trained:
@@ -48,7 +43,7 @@ def train_raadnet(data: str, run: Run, *, labels: str | None = None, preparation
     stem = Stem.pretrained(settings.backbone)
     store, found = _crops(data, run, preparation)
     entries, table, omissions = match_labels(found, table, data)
-    omissions = omissions.with_failures(found)
+    omissions = with_failures(omissions, found)
     entries = [entry for entry in entries if entry.status == "usable"]
     if not entries:
         raise InputError(f"has no usable scan: {some(omissions.lines(), 3)}", data)
@@ -93,7 +88,10 @@ def train_raadnet(data: str, run: Run, *, labels: str | None = None, preparation
         operating_point=point,
     )
     parts = {estimator.PART: store.pose_model().part(estimator.PART), PART: export(ensemble, examples)}
-    return Trained(run.finish(card, parts), omissions)
+    notices = [f"These figures are out of fold{', on simulated scans' * card.simulated}."]
+    if card.data["people"] is None:
+        notices.append("Some labels name no Person, so one person may be in several folds and flatter these figures.")
+    return Trained(run.finish(card, parts), Summary(headlines(card.metrics), notices), omissions)
 
 
 def _crops(data: str, run: Run, preparation: Preparation | None) -> tuple[CropStore, list[Entry]]:

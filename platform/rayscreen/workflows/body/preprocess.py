@@ -12,7 +12,7 @@ from rayscreen.body.zones.store import CropStore, Entry, Settings
 from rayscreen.io import storage
 from rayscreen.io.errors import InputError
 from rayscreen.workflows.batches import run_each
-from rayscreen.workflows.labelled import find_labels
+from rayscreen.workflows.body.labelled import find_labels
 
 
 @dataclass(frozen=True)

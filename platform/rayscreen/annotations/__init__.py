@@ -1,0 +1,1 @@
+"""Images with boxes, in the formats that labs have them in."""

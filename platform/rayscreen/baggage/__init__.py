@@ -1,0 +1,1 @@
+"""The baggage lane: threats in X-ray images, by Background Adaptive Faster R-CNN."""

@@ -1,0 +1,25 @@
+"""Screening X-ray images with a model folder."""
+
+from typing import Any
+
+import numpy as np
+
+from rayscreen.baggage.familiarity import Familiarity, Looks
+from rayscreen.baggage.framing import XrayFraming
+from rayscreen.boxes import Detections
+from rayscreen.config import from_plain
+from rayscreen.detection.detector import detect
+from rayscreen.detection.screener import DetectionScreener
+from rayscreen.models.folder import ModelFolder
+
+
+class BaggageScreener(DetectionScreener):
+    def __init__(self, model: ModelFolder, **options: Any) -> None:
+        super().__init__(model, **options)
+        self.framing = from_plain(model.card.preprocessing["framing"], XrayFraming)
+        self._familiarity = from_plain(model.card.preprocessing["familiarity"], Familiarity)
+
+    def examine(self, pixels: np.ndarray) -> tuple[Detections, str | None]:
+        view = self.framing.view(pixels)
+        doubt = self._familiarity.doubt(Looks.of(view))
+        return detect(self.network, [view], self.framing.void), doubt

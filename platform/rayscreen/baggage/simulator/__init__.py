@@ -1,0 +1,1 @@
+"""Simulated dual-energy X-ray images of bags."""

@@ -1,0 +1,25 @@
+"""Training on staged and checkpoint bags."""
+
+from collections.abc import Sequence
+
+from torch import nn
+
+from rayscreen.baggage.adaptation import AdaptiveLearner
+from rayscreen.baggage.config import BaggageConfig
+from rayscreen.baggage.crops import XrayCropper
+from rayscreen.detection.examples import Example
+from rayscreen.detection.task import DetectionTask
+
+
+class BaggageTask(DetectionTask):
+    config: BaggageConfig
+
+    def __init__(
+        self, config: BaggageConfig, classes: tuple[str, ...], examples: Sequence[Example], held_out: Sequence[Example]
+    ) -> None:
+        super().__init__(config, classes, XrayCropper(examples, config), held_out)
+
+    def build(self) -> nn.Module:
+        if any(example.clear for example in self.cropper.examples):
+            return AdaptiveLearner(self.network(), self.config)
+        return super().build()

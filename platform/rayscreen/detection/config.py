@@ -1,0 +1,44 @@
+"""Settings that every kind of detector training has."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from rayscreen.config import require
+from rayscreen.training.schedule import Schedule
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    crop: int  # side of a training crop, in the network's pixels
+    crops_per_image: int  # in one epoch
+    zoom: float  # crops are magnified or shrunk by up to this factor
+    turned: float  # share of crops turned by a free angle
+    turn_degrees: float
+    colour: float  # strength of colour and density changes
+    pasted: float = 0.0  # threats pasted into a crop, on average
+
+    def __post_init__(self) -> None:
+        require(64 <= self.crop <= 2048 and self.crop % 32 == 0, "crop must be a multiple of 32 from 64 to 2048")
+        require(self.crops_per_image >= 1, "crops_per_image must be 1 or more")
+        require(1 <= self.zoom <= 4, "zoom must be 1 to 4")
+        require(0 <= self.turned <= 1 and 0 <= self.colour <= 2, "turned must be 0 to 1, and colour 0 to 2")
+        require(0 <= self.pasted <= 5, "pasted must be 0 to 5")
+
+
+@dataclass(frozen=True)
+class DetectorConfig:
+    architecture: Literal["fast", "paper"]
+    backbone: str  # a timm model's name
+    weights: str | None  # its pretrained weights: a model hub name, a safetensors file or its folder; null for random
+    size: int  # in the network's pixels, the side of a square as large as the median training image
+    schedule: Schedule
+    augmentation: Augmentation
+    clear_share: float  # of the crops, when there are clear images
+    false_alarm_rate: float  # of whole images, which the threshold is set for
+    validation_share: float = 0.1  # of the boxed images, unless --val or the data's own split names them
+    clear_validation_share: float = 0.25
+
+    def __post_init__(self) -> None:
+        require(64 <= self.size <= 4096, "size must be 64 to 4096")
+        for name in ("clear_share", "false_alarm_rate", "validation_share", "clear_validation_share"):
+            require(0 < getattr(self, name) < 1, f"{name} must lie between 0 and 1")

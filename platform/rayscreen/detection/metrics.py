@@ -1,0 +1,174 @@
+"""How good a set of detections is: COCO's average precision, and rates for threats and for whole images."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from faster_coco_eval import COCO, COCOeval_faster
+
+from rayscreen import boxes
+from rayscreen.annotations.sets import Annotated
+from rayscreen.boxes import Detections
+from rayscreen.evaluation.metrics import rate
+from rayscreen.evaluation.summary import decimal, percent
+
+OVERLAP = 0.5  # the IoU at which a detection has found an object
+_SIZES = {"small": (0, 32), "medium": (32, 96), "large": (96, np.inf)}  # COCO's, as the side of a square
+
+
+@dataclass(frozen=True)
+class Precision:
+    values: np.ndarray  # (IoUs from 0.5 to 0.95, 101 recalls, classes); NaN for a class with no object
+
+    @property
+    def ap50(self) -> float | None:
+        return _mean(self.values[0])
+
+    @property
+    def ap(self) -> float | None:
+        return _mean(self.values)
+
+
+def _mean(values: np.ndarray) -> float | None:
+    return rate(values[np.isfinite(values)])
+
+
+def average_precision(
+    truths: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray]], found: Sequence[Detections], classes: int
+) -> Precision:
+    """Each image's truth is its boxes, their classes and which are crowds."""
+
+    def data_set(images: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray]], key: str) -> COCO:
+        entries = [
+            {"image_id": image, "category_id": int(kind), "bbox": [*box[:2].tolist(), *boxes.sides(box).tolist()]}
+            | {"area": float(boxes.area(box)), "iscrowd": 0, key: value.item()}
+            for image, columns in enumerate(images)
+            for box, kind, value in zip(*columns)
+        ]
+        return COCO(
+            {
+                "images": [{"id": image} for image in range(len(images))],
+                "categories": [{"id": kind} for kind in range(classes)],
+                "annotations": [entry | {"id": number} for number, entry in enumerate(entries, start=1)],
+            }
+        )
+
+    predicted = data_set([(it.xyxy, it.classes, it.scores) for it in found], "score")
+    evaluation = COCOeval_faster(data_set(truths, "iscrowd"), predicted, "bbox", print_function=lambda *_: None)
+    evaluation.evaluate()
+    evaluation.accumulate()
+    values = evaluation.eval["precision"][..., 0, -1]  # all areas, up to 100 detections
+    return Precision(np.where(values < 0, np.nan, values))
+
+
+@dataclass(frozen=True)
+class Matched:
+    """One image. A threat is found by a box of any alarming class: a knife called a gun still opens the bag."""
+
+    threats: np.ndarray  # indices of the image's boxes that should alarm
+    found_at: np.ndarray  # for each, the score of the detection that found it, or 0
+    alarms: Detections  # of the alarming classes
+    false: np.ndarray  # which of those lie on no threat
+
+    @classmethod
+    def of(cls, image: Annotated, found: Detections, names: Sequence[str], alarming: np.ndarray) -> "Matched":
+        dangerous = alarming[image.classes(names)]
+        threats, alarms = np.flatnonzero(dangerous & ~image.crowd), found[alarming[found.classes]]
+        overlaps, found_at = boxes.iou(alarms.xyxy[:, None], image.xyxy[threats]), np.zeros(len(threats))
+        for alarm in np.argsort(-alarms.scores, kind="stable"):
+            free = overlaps[alarm] * (found_at == 0)
+            if free.max(initial=0) >= OVERLAP:
+                found_at[free.argmax()] = max(alarms.scores[alarm], np.finfo(float).tiny)
+        shared = boxes.intersection(alarms.xyxy[:, None], image.xyxy[dangerous])
+        smaller = np.minimum(boxes.area(alarms.xyxy)[:, None], boxes.area(image.xyxy[dangerous]))
+        return cls(threats, found_at, alarms, ~(shared > 0.5 * smaller).any(axis=1))
+
+
+@dataclass(frozen=True)
+class Scored:
+    names: tuple[str, ...]
+    alarm_classes: tuple[str, ...]
+    images: Sequence[Annotated]
+    found: Sequence[Detections]
+    reliable: np.ndarray  # for each image: it would be clear if nothing were found
+    threshold: float
+
+    @cached_property
+    def matched(self) -> list[Matched]:
+        alarming = np.isin(self.names, self.alarm_classes)
+        return [Matched.of(image, found, self.names, alarming) for image, found in zip(self.images, self.found)]
+
+    @cached_property
+    def precision(self) -> Precision:
+        truths = [(image.xyxy, image.classes(self.names), image.crowd) for image in self.images]
+        return average_precision(truths, self.found, len(self.names))
+
+    @cached_property
+    def threat_scores(self) -> np.ndarray:
+        return np.concatenate([it.found_at for it in self.matched])
+
+    @cached_property
+    def image_scores(self) -> np.ndarray:
+        return np.array([it.alarms.scores.max(initial=0) for it in self.matched])
+
+    @cached_property
+    def clear(self) -> np.ndarray:
+        alarming = {name.casefold() for name in self.alarm_classes}
+        return np.array([alarming.isdisjoint(map(str.casefold, image.labels)) for image in self.images])
+
+    def metrics(self) -> dict[str, Any]:
+        """No image is dropped: a threat in an inconclusive image counts as not found."""
+        found, alarmed = self.threat_scores >= self.threshold, self.image_scores >= self.threshold
+        inconclusive = ~self.reliable & ~alarmed
+        pairs = list(zip(self.images, self.matched))
+        kinds = np.concatenate([image.classes(self.names)[it.threats] for image, it in pairs])
+        sizes = np.sqrt(np.concatenate([boxes.area(image.xyxy[it.threats]) for image, it in pairs]))
+        counts = np.bincount(np.concatenate([it.classes(self.names) for it in self.images]), minlength=len(self.names))
+        return {
+            "ap50": self.precision.ap50,
+            "ap": self.precision.ap,
+            "pd": rate(found),
+            "pfa": rate(alarmed[self.clear & ~inconclusive]),
+            "image_pd": rate(alarmed[~self.clear & ~inconclusive]),
+            "clear_stopped": rate((alarmed | inconclusive)[self.clear]),
+            "false_alarms_per_image": rate(
+                np.array([(it.alarms.scores[it.false] >= self.threshold).sum() for it in self.matched])
+            ),
+            "threshold": self.threshold,
+            "images": len(self.images),
+            "clear_images": int(self.clear.sum()),
+            "threats": len(found),
+            "inconclusive": int(inconclusive.sum()),
+            "classes": {
+                name: {
+                    "boxes": int(counts[kind]),
+                    "ap50": _mean(self.precision.values[0, :, kind]),
+                    "ap": _mean(self.precision.values[..., kind]),
+                    "pd": rate(found[kinds == kind]),
+                }
+                for kind, name in enumerate(self.names)
+            },
+            "sizes": {
+                name: {"threats": int(within.sum()), "pd": rate(found[within])}
+                for name, (least, most) in _SIZES.items()
+                for within in [(sizes >= least) & (sizes < most)]
+            },
+        }
+
+
+def headlines(metrics: dict[str, Any]) -> dict[str, str]:
+    lines = {
+        "AP50": decimal(metrics["ap50"]),
+        "AP": decimal(metrics["ap"]),
+        "Threats found": f"{percent(metrics['pd'])} of {metrics['threats']}",
+        "Images with threats alarmed": percent(metrics["image_pd"]),
+        "Threat-free images alarmed": percent(metrics["pfa"]),
+        "Threat-free images stopped": f"{percent(metrics['clear_stopped'])} of {metrics['clear_images']}",
+        "Inconclusive images": f"{metrics['inconclusive']} of {metrics['images']}",
+        "Threshold": f"{metrics['threshold']:.4g}",
+    }
+    if "audit" in metrics:
+        lines["Found when projected into threat-free bags"] = percent(metrics["audit"]["projected_into_checkpoint"])
+    return lines

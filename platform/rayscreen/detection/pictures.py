@@ -1,0 +1,27 @@
+"""An image with its findings drawn on it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from rayscreen.results import BoxFinding, Finding
+
+_RED = (224, 0, 42)
+
+
+def displayable(pixels: np.ndarray) -> np.ndarray:
+    return pixels if pixels.dtype == np.uint8 else (pixels * (255 / max(int(pixels.max()), 1))).astype(np.uint8)
+
+
+def draw(pixels: np.ndarray, findings: Sequence[Finding]) -> np.ndarray:
+    image = Image.fromarray(displayable(pixels))
+    pen, unit = ImageDraw.Draw(image), max(max(image.size) // 300, 2)
+    font = ImageFont.load_default(6 * unit)
+    for finding in reversed(findings):  # the likeliest on top
+        assert isinstance(finding, BoxFinding)
+        pen.rectangle(finding.box, outline=_RED, width=unit)
+        text, corner = f"{finding.label} {finding.score:.2f}", (finding.box[0], max(finding.box[1] - 8 * unit, 0))
+        pen.rectangle(pen.textbbox(corner, text, font), fill=_RED)
+        pen.text(corner, text, "white", font)
+    return np.asarray(image)

@@ -1,0 +1,95 @@
+"""Screening images with a detector."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from rayscreen import boxes
+from rayscreen.boxes import Detections
+from rayscreen.detection.detector import PART
+from rayscreen.evaluation.metrics import EPSILON, calibrated, logit
+from rayscreen.io.errors import InputError
+from rayscreen.io.images import Picture, Source, read_picture
+from rayscreen.models.folder import Calibration, ModelFolder
+from rayscreen.models.runtime import Network
+from rayscreen.results import BoxFinding, Finding, Result
+from rayscreen.screener import Screener, name_of
+
+PERSON = "person"  # the class that never alarms
+
+
+class Unfamiliar(Exception):
+    """The image is so unlike the training data that the detector's answer would mean nothing."""
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """All that the detector saw in an image, before any threshold."""
+
+    input: str
+    found: Detections = field(default_factory=Detections.none)
+    doubt: str | None = None  # why the image cannot be called clear
+    rejected: bool = False
+    simulated: bool = False
+    picture: Picture | None = None  # for later stages
+
+
+class DetectionScreener(Screener):
+    def __init__(self, model: ModelFolder, **options: Any) -> None:
+        super().__init__(model, **options)
+        self.classes: tuple[str, ...] = tuple(model.card.preprocessing["classes"])
+
+    @abstractmethod
+    def examine(self, pixels: np.ndarray) -> tuple[Detections, str | None]:
+        """The network's detections, and any doubt that remains if none alarms. It may raise `Unfamiliar`."""
+
+    def screen(self, source: Source) -> Result:
+        return self.decide(self.detect([source]))[0]
+
+    def detect(self, sources: Sequence[Source]) -> list[Sighting]:
+        return [self._detect_one(source) for source in sources]
+
+    def decide(self, sightings: Sequence[Sighting]) -> list[Result]:
+        return [
+            self.result(it.input, self.findings(it), it.doubt, rejected=it.rejected, simulated_input=it.simulated)
+            for it in sightings
+        ]
+
+    def findings(self, sighting: Sighting) -> tuple[Finding, ...]:
+        alarms = self.alarms(sighting.found)
+        return tuple(
+            BoxFinding(self.classes[kind], score, tuple(box))
+            for box, score, kind in zip(alarms.xyxy.tolist(), alarms.scores.tolist(), alarms.classes)
+        )
+
+    def alarms(self, found: Detections) -> Detections:
+        """One for each object, under its likeliest class."""
+        alarms = found[
+            np.isin(self.classes, self.point.alarm_classes)[found.classes] & (found.scores >= self.threshold)
+        ]
+        return alarms[np.tril(boxes.iou(alarms.xyxy[:, None], alarms.xyxy) > 0.8, -1).sum(axis=1) == 0]
+
+    @cached_property
+    def network(self) -> Network:
+        return Network(self.model.graph(PART))
+
+    def _detect_one(self, source: Source) -> Sighting:
+        name = name_of(source)
+        try:
+            picture = read_picture(source)
+        except InputError as error:
+            return Sighting(name, doubt=error.within(name), rejected=True)
+        try:
+            found, doubt = self.examine(picture.pixels)
+        except (Unfamiliar, FloatingPointError) as error:
+            found, doubt = Detections.none(), str(error)
+        found = calibrated_detections(replace(found, xyxy=found.xyxy.round(1)), self.calibration)
+        return Sighting(name, found, doubt, simulated=picture.simulated, picture=picture)
+
+
+def calibrated_detections(found: Detections, calibration: Calibration) -> Detections:
+    return replace(found, scores=calibrated(logit(found.scores), calibration).clip(EPSILON, 1 - EPSILON).round(7))

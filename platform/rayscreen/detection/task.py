@@ -1,0 +1,142 @@
+"""Training a detector on boxed images, and on clear ones as plain negatives."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from rayscreen.boxes import Detections
+from rayscreen.detection.config import DetectorConfig
+from rayscreen.detection.crops import Cropper, Objects
+from rayscreen.detection.detector import PART, candidates
+from rayscreen.detection.examples import FINER, Example
+from rayscreen.detection.losses import Pass, training_pass
+from rayscreen.detection.metrics import average_precision
+from rayscreen.detection.network import FasterRCNN
+from rayscreen.detection.views import View, network_input
+from rayscreen.io.errors import InputError
+from rayscreen.models.folder import ModelFolder
+from rayscreen.training.averaging import Average
+from rayscreen.training.task import Batch, Task
+
+_KEPT = 30  # detections for each validation image
+
+
+class Learner(nn.Module):
+    def __init__(self, network: FasterRCNN) -> None:
+        super().__init__()
+        self.network, self.average = network, Average(network)
+
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
+        features = self.network.features(batch["pixels"])
+        done = training_pass(self.network, features, self.network.propose(features), batch)
+        return done.losses | {"loss": sum(done.losses.values()).detach()} | self.other_losses(done, batch)  # type: ignore[union-attr]
+
+    def other_losses(self, done: Pass, batch: Batch) -> dict[str, Tensor]:
+        return {}
+
+
+class DetectionTask(Task):
+    """A validation row is an image's number. A training row is a larger number: an example's, and a crop's seed."""
+
+    max_gradient_norm = 5.0
+    start: str | None = None  # a model folder whose detector is fine-tuned
+
+    def __init__(
+        self, config: DetectorConfig, classes: tuple[str, ...], cropper: Cropper, held_out: Sequence[Example]
+    ) -> None:
+        self.config, self.classes, self.cropper, self.held_out = config, classes, cropper, held_out
+        self.oriented = any(np.isfinite(example.angles).any() for example in cropper.examples)
+        self.span = max(len(cropper.examples), len(held_out))
+
+    def network(self) -> FasterRCNN:
+        config = replace(self.config, weights=None) if self.start else self.config
+        network = FasterRCNN(config, len(self.classes), self.cropper.void, self.oriented)
+        if self.start:
+            model = ModelFolder.open(self.start)
+            if any(model.card.config.get(key) != getattr(config, key) for key in ("architecture", "backbone")):
+                raise InputError("has another architecture or backbone than these settings", self.start)
+            weights = safetensors.torch.load(model.part(PART).weights)
+            if tuple(model.card.preprocessing["classes"]) != self.classes:
+                weights = {name: tensor for name, tensor in weights.items() if not name.startswith("classifier.")}
+            network.load_state_dict(weights, strict=False)
+        return network
+
+    def build(self) -> nn.Module:
+        return Learner(self.network())
+
+    def averaged(self, weights: dict[str, Tensor]) -> FasterRCNN:
+        """The network to keep, from a checkpoint's weights."""
+        learner = self.build()
+        learner.load_state_dict(weights)
+        return learner.get_submodule("average.network")  # type: ignore[return-value]
+
+    def training_rows(self, rng: np.random.Generator) -> np.ndarray:
+        """As many with clear images as without, so that methods can be compared on one budget."""
+        examples = self.cropper.examples
+        clear = np.array([example.clear for example in examples])
+        total = self.config.augmentation.crops_per_image * int((~clear).sum())
+        from_clear = round(total * self.config.clear_share) if clear.any() else 0
+        weights = np.where(clear, 0, self.cropper.chances.min())  # of an image with no object
+        np.maximum.at(weights, self.cropper.objects[:, 0], self.cropper.chances)
+        evenly = (np.arange(total - from_clear) + rng.random()) / (total - from_clear)
+        boxed = np.searchsorted(np.cumsum(weights) / weights.sum(), evenly)
+        indices = np.concatenate([boxed, np.resize(rng.permutation(np.flatnonzero(clear)), from_clear)])
+        return indices + self.span * rng.integers(1, 2**31, total)
+
+    def validation_rows(self) -> np.ndarray:
+        return np.arange(len(self.held_out))
+
+    def load(self, rows: np.ndarray) -> Batch:
+        if rows[0] < self.span:
+            return self._whole([self.held_out[row] for row in rows])
+        examples = [self.cropper.examples[row % self.span] for row in rows]
+        crops = [self.cropper(example, np.random.default_rng(row)) for example, row in zip(examples, rows)]
+        return _padded([crop.objects for crop in crops]) | {
+            "pixels": torch.from_numpy(np.stack([crop.pixels for crop in crops])),
+            "clear": torch.tensor([example.clear for example in examples]),
+        }
+
+    def _whole(self, examples: list[Example]) -> Batch:
+        views = [View.of(example.rows(), example.white, 1 / FINER) for example in examples]
+        objects = [Objects.of(it, np.diag([*view.scale, 0])[:2]) for it, view in zip(examples, views)]
+        images = [network_input(view.pixels, view.white, self.cropper.void) for view in views]
+        return _padded(objects) | {f"image{index}": torch.from_numpy(image) for index, image in enumerate(images)}
+
+    def predict(self, module: nn.Module, batch: Batch) -> Tensor:
+        """(images, 30, 7): a box, its score and its class, and the image's loss. Spare rows score 0."""
+        network: FasterRCNN = module.get_submodule("average.network")  # type: ignore[assignment]
+        predictions = np.zeros((len(batch["classes"]), _KEPT, 7), np.float32)
+        for index, rows in enumerate(predictions):
+            image = batch[f"image{index}"]
+            features = network.features(image)
+            proposals = network.propose(features)
+            xyxy, scores = (it.cpu().numpy() for it in network.detect(features, proposals))
+            found = candidates(xyxy, scores, *image.shape[1:3]).merged(most=_KEPT)
+            rows[: len(found), :6] = np.column_stack([found.xyxy, found.scores, found.classes])
+            truth = {name: batch[name][index, None] for name in ("xyxy", "classes", "angles")}
+            rows[:, 6] = float(sum(training_pass(network, features, proposals, truth).losses.values()))
+        return torch.from_numpy(predictions)
+
+    def measure(self, predictions: np.ndarray) -> dict[str, float]:
+        found = [Detections(rows[:, :4] * FINER, rows[:, 4], rows[:, 5].astype(int)) for rows in predictions]
+        truths = [(it.xyxy, it.classes.clip(0), it.classes < 0) for it in self.held_out]
+        precision = average_precision(truths, [it[it.scores > 0] for it in found], len(self.classes))
+        return {"loss": float(predictions[:, 0, 6].mean()), "ap50": precision.ap50 or 0.0}
+
+    def end_step(self, module: nn.Module) -> None:
+        assert isinstance(module, Learner)
+        module.average.follow(module.network)
+
+
+def _padded(objects: Sequence[Objects]) -> Batch:
+    shape = len(objects), max(1, *(len(it.classes) for it in objects))
+    xyxy = np.zeros((*shape, *objects[0].xyxy.shape[1:]), np.float32)
+    classes, angles = np.full(shape, -1), np.full(shape, np.nan, np.float32)
+    for index, it in enumerate(objects):
+        count = len(it.classes)
+        xyxy[index, :count], classes[index, :count], angles[index, :count] = it.xyxy, it.classes, it.angles
+    return {"xyxy": torch.from_numpy(xyxy), "classes": torch.from_numpy(classes), "angles": torch.from_numpy(angles)}

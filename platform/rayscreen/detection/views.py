@@ -1,0 +1,61 @@
+"""An image as the network sees it."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Protocol
+
+import cv2
+import numpy as np
+
+MULTIPLE = 32  # of the network's input sides
+
+
+@dataclass(frozen=True)
+class View:
+    pixels: np.ndarray  # (height, width, 3) uint8 or uint16
+    white: float  # the pixel value that the network takes as 1
+    scale: tuple[float, float] = (1.0, 1.0)  # its pixels for one of the image's, in x and y
+    origin: tuple[int, int] = (0, 0)  # its corner in the image
+
+    @classmethod
+    def of(cls, pixels: np.ndarray, white: float, zoom: float, origin: tuple[int, int] = (0, 0)) -> "View":
+        height, width = pixels.shape[:2]
+        size = max(round(width * zoom), 1), max(round(height * zoom), 1)
+        return cls(resized(pixels, size), white, (size[0] / width, size[1] / height), origin)
+
+    def inward(self, xyxy: np.ndarray) -> np.ndarray:
+        return (xyxy - np.tile(self.origin, 2)) * np.tile(self.scale, 2)
+
+    def outward(self, xyxy: np.ndarray) -> np.ndarray:
+        return xyxy / np.tile(self.scale, 2) + np.tile(self.origin, 2)
+
+
+class Framing(Protocol):
+    """A lane's way from an image to its view. It is a dataclass, which the model's card stores."""
+
+    void: ClassVar[float]  # the value of what lies beyond the image
+
+    def view(self, pixels: np.ndarray, finer: float = 1.0) -> View: ...
+
+
+def resized(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """To (width, height) without aliasing. OpenCV's area filter is slow but for halving, so halve first."""
+    while pixels.shape[1] >= 1.5 * size[0] and pixels.shape[0] >= 1.5 * size[1] and min(pixels.shape[:2]) > 1:
+        half = pixels.shape[1] // 2, pixels.shape[0] // 2
+        if half[0] < size[0] or half[1] < size[1]:
+            break
+        pixels = cv2.resize(pixels, half, interpolation=cv2.INTER_LINEAR)
+    return cv2.resize(pixels, size, interpolation=cv2.INTER_LINEAR)
+
+
+def unit_range(pixels: np.ndarray, white: float) -> np.ndarray:
+    values = pixels.astype(np.float32)
+    values *= 1 / white
+    return np.minimum(values, 1, out=values)
+
+
+def network_input(pixels: np.ndarray, white: float, void: float) -> np.ndarray:
+    """(1, height, width, 3), padded at the right and the bottom."""
+    bottom, right = (max(-side % MULTIPLE, 2 * MULTIPLE - side) for side in pixels.shape[:2])
+    return cv2.copyMakeBorder(unit_range(pixels, white), 0, bottom, 0, right, cv2.BORDER_CONSTANT, value=(void,) * 3)[
+        None
+    ]

@@ -1,0 +1,1 @@
+"""The verbs of the baggage lane that are its own."""

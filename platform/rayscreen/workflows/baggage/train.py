@@ -1,0 +1,41 @@
+"""`train baggage`."""
+
+import contextlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from rayscreen.annotations.sets import Annotated
+from rayscreen.baggage.config import PRESETS, BaggageConfig
+from rayscreen.baggage.familiarity import Familiarity, Looks
+from rayscreen.baggage.framing import XrayFraming, is_inverted
+from rayscreen.baggage.task import BaggageTask
+from rayscreen.detection.examples import Example
+from rayscreen.io.errors import InputError
+from rayscreen.io.images import read_picture
+from rayscreen.workflows.detection.train import DetectorTraining
+
+_SAMPLED = 9  # images that settle whether the scanner's belt is white or black
+
+
+class BaggageTraining(DetectorTraining):
+    lane, method, presets = "baggage", "baggage", PRESETS
+
+    def framing(self, settings: BaggageConfig, images: Sequence[Annotated]) -> XrayFraming:
+        votes = []
+        for image in images[:: max(len(images) // _SAMPLED, 1)]:
+            with contextlib.suppress(InputError):  # it is reported when all are prepared
+                votes.append(is_inverted(read_picture(image.url).pixels))
+        side = float(np.median([image.height * image.width for image in images])) ** 0.5
+        return XrayFraming(round(min(settings.size / side, 2), 4), inverted=2 * sum(votes) > len(votes))
+
+    def task(
+        self, settings: BaggageConfig, classes: tuple[str, ...], examples: list[Example], held_out: list[Example]
+    ) -> BaggageTask:
+        return BaggageTask(settings, classes, examples, held_out)
+
+    def inspect(self, framing: XrayFraming, pixels: np.ndarray) -> Looks:
+        return Looks.of(framing.view(pixels))
+
+    def familiarity(self, looks: list[Looks], threat_area: float) -> Familiarity:
+        return Familiarity.learn(looks, threat_area)

@@ -1,0 +1,49 @@
+"""What a set of scans holds, and what is wrong with it."""
+
+import tempfile
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+
+from rayscreen.body.geometry import ZONES
+from rayscreen.body.scans.discovery import find_data_set
+from rayscreen.body.zones.store import CropStore
+from rayscreen.io.errors import InputError, Problem
+from rayscreen.workflows.body.labelled import find_labels, match_labels, with_failures
+from rayscreen.workflows.body.preprocess import update_store
+from rayscreen.workflows.outcomes import Checked, Omissions, duplicate_problem
+
+
+def check_scans(data: str, labels: str | None) -> Checked:
+    if stored := CropStore.is_at(data):
+        entries = CropStore.open(data).whole_entries()
+    else:
+        with tempfile.TemporaryDirectory(prefix="rayscreen-") as scratch:
+            entries = update_store(find_data_set(data), None, scratch, None, overwrite=True).entries
+    zones, faults, omissions = {}, [], Omissions()
+    try:
+        if table := find_labels(data, labels):
+            labelled, table, omissions = match_labels(entries, table, data)
+            counts = np.sum([table.values[entry.id] for entry in labelled], axis=0)
+            zones = {f"Zone{zone}": int(count) for zone, count in zip(ZONES, counts)}
+        else:
+            omissions = replace(omissions, problems=[Problem(data, "has no labels")])
+    except InputError as error:
+        faults = [Problem(error.file or data, error.cause)]
+    omissions = with_failures(omissions, entries)
+    alike = defaultdict(list)
+    for entry in entries:
+        alike[entry.digest or entry.id].append(entry.source)
+    copies = [group for group in alike.values() if len(group) > 1]
+    problems = [
+        *faults,
+        *omissions.rejected,
+        *omissions.unusable,
+        *omissions.problems,
+        *(Problem(scan, "has no labels") for scan in omissions.unlabelled),
+        *(Problem(scan, "is in the labels, but has no scan") for scan in omissions.without_scan),
+        *map(duplicate_problem, copies),
+    ]
+    kind, rejected = "crop store" if stored else "scans", len(omissions.rejected)
+    return Checked(kind, len(entries) - rejected, 0, zones, problems, rejected, len(faults), near_duplicates=copies)

@@ -1,0 +1,145 @@
+"""Training any detector: its examples, its fit, its export, and its threshold."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from rayscreen import boxes, config
+from rayscreen.annotations.sets import Annotated
+from rayscreen.detection import operating
+from rayscreen.detection.config import DetectorConfig
+from rayscreen.detection.detector import PART, disagreement
+from rayscreen.detection.examples import FINER, Example
+from rayscreen.detection.metrics import headlines
+from rayscreen.detection.screener import PERSON, calibrated_detections
+from rayscreen.detection.task import DetectionTask
+from rayscreen.detection.views import Framing, View, network_input
+from rayscreen.evaluation.summary import Summary, percent
+from rayscreen.io import storage
+from rayscreen.io.errors import InputError
+from rayscreen.models.export import export
+from rayscreen.models.folder import Calibration, Card, ModelFolder, OperatingPoint, Part
+from rayscreen.training.loop import Fit
+from rayscreen.workflows.detection.evaluate import all_metrics, measure, open_detector
+from rayscreen.workflows.detection.preparation import Listed, Prepared, prepare, split
+from rayscreen.workflows.detection.sets import Labelled
+from rayscreen.workflows.outcomes import Omissions, Trained
+from rayscreen.workflows.runs import Run
+
+
+@dataclass(frozen=True)
+class DetectorTraining(ABC):
+    """The steps that every detector shares. A lane's subclass says how it sees its images."""
+
+    data: str
+    run: Run
+    val: str | None = None
+    clear: str | None = None
+    from_: str | None = None  # a model to fine-tune
+
+    lane: ClassVar[str]
+    method: ClassVar[str]
+    presets: ClassVar[Mapping[str, DetectorConfig]]
+
+    @abstractmethod
+    def framing(self, settings: Any, images: Sequence[Annotated]) -> Framing: ...
+
+    @abstractmethod
+    def task(
+        self, settings: Any, classes: tuple[str, ...], examples: list[Example], held_out: list[Example]
+    ) -> DetectionTask: ...
+
+    def inspect(self, framing: Any, pixels: np.ndarray) -> Any:
+        return None
+
+    def familiarity(self, looks: list[Any], threat_area: float) -> Any:
+        """From what `inspect` gave for each image, and a typical threat's area in the network's pixels."""
+        return None
+
+    def __call__(self) -> Trained:
+        settings = self.run.configure(self.presets)
+        self.run.check_folder()
+        start = self._starting_point()
+        listed = Listed.of(self.data, self.val, self.clear)
+        alarming = tuple(name for name in listed.classes if name.casefold() != PERSON)
+        config.require(bool(alarming), f"the data's only class is {PERSON}, which never alarms")
+        framing = self.framing(settings, [image for image in listed.images if not image.clear])
+        prepared, unreadable = prepare(listed, framing, lambda it: self.inspect(framing, it), self.run.work("images"))
+        held, leaks = split(prepared, len(listed.classes), settings)
+        trained, validated = ([it for it, out in zip(prepared, held) if out == side] for side in (False, True))
+
+        boxed = [it.example for it in validated if not it.image.clear]
+        task = self.task(settings, listed.classes, [it.example for it in trained], boxed)
+        task.start = start.url if start else None
+        task.network()  # so that bad weights are named before any worker starts
+        labelled = [(it.digest, it.image.labels, it.image.xyxy.tolist()) for it in prepared]
+        fingerprint = config.fingerprint([labelled, held.tolist(), start and start.part_id(PART)])
+        self.run.claim(settings, fingerprint)
+        (outcome,) = self.run.fit([Fit(task, settings.schedule, self.run.checkpoints("detector"))])
+
+        threat_area = float(np.median(np.concatenate([boxes.area(it.example.xyxy) for it in prepared]))) / FINER**2
+        card = Card(
+            self.lane,
+            self.method,
+            simulated=all(it.simulated for it in prepared if it.image.labels) and (not start or start.card.simulated),
+            config=config.to_plain(settings),
+            data=_counts(trained, validated) | {"fingerprint": fingerprint, "digests": [it.digest for it in prepared]},
+            metrics={},
+            history=[outcome.history],
+            preprocessing={
+                "classes": list(listed.classes),
+                "framing": config.to_plain(framing),
+                "familiarity": config.to_plain(self.familiarity([it.looks for it in prepared], threat_area)),
+            },
+            calibration=Calibration(),
+            operating_point=OperatingPoint(0.5, "", alarming, 0),
+        )
+        parts = {PART: _exported(task, outcome.weights)}
+        card = self._calibrated(card, parts, [it.image for it in validated], settings.false_alarm_rate)
+        omissions = Omissions(listed.omissions.rejected + unreadable, problems=leaks + listed.omissions.problems)
+        return Trained(self.run.finish(card, parts), _summary(card), omissions)
+
+    def _starting_point(self) -> ModelFolder | None:
+        if not self.from_:
+            return None
+        model = ModelFolder.open(self.from_)
+        model.require_lane(self.lane, f"`train {self.method}`")
+        if model.url == storage.absolute(self.run.out):
+            raise InputError("is both the model to start from and the folder to write to", self.from_)
+        return model
+
+    def _calibrated(self, card: Card, parts: dict[str, Part], images: list[Annotated], rate: float) -> Card:
+        """By the exported model on the original files, just as it will screen."""
+        draft = ModelFolder.write(self.run.work("draft"), card, parts)
+        raw = measure(open_detector(draft.url), Labelled(images, {}, Omissions())).scored
+        calibration = operating.calibration(raw)
+        scored = replace(raw, found=[calibrated_detections(it, calibration) for it in raw.found])
+        card = replace(card, calibration=calibration, operating_point=operating.operating_point(scored, rate))
+        screener = open_detector(ModelFolder.write(draft.url, card, parts).url)
+        return replace(card, metrics=all_metrics(screener, replace(scored, threshold=screener.threshold)))
+
+
+def _exported(task: DetectionTask, weights: dict) -> Part:
+    views = [View.of(example.rows(), example.white, 1 / FINER) for example in task.held_out[:3]]
+    examples = [(network_input(view.pixels, view.white, task.cropper.void),) for view in views]
+    return export(task.averaged(weights), examples, free_axes=[(1, 2)], difference=disagreement)
+
+
+def _counts(trained: list[Prepared], validated: list[Prepared]) -> dict[str, int]:
+    return {
+        f"{side}{kind}_images": sum(it.image.clear == clear for it in images)
+        for side, images in (("training", trained), ("validation", validated))
+        for kind, clear in (("", False), ("_clear", True))
+    }
+
+
+def _summary(card: Card) -> Summary:
+    notices = [f"These figures are on {'simulated ' * card.simulated}validation images, which also set the threshold."]
+    if not card.metrics["clear_images"]:
+        notices.append("With no threat-free images (--clear), the rate of false alarms on them is not known.")
+    if (found := card.metrics["pd"]) is not None and found < 0.5:
+        notices.append(f"This model finds only {percent(found)} of threats. Train it longer, or on more images.")
+    return Summary(headlines(card.metrics), notices)

@@ -1,0 +1,31 @@
+"""`train`: from a method's name to its workflow."""
+
+from typing import Any
+
+from rayscreen.workflows.outcomes import Trained, refuse_options
+from rayscreen.workflows.runs import Run
+
+_OPTIONS = {
+    "raadnet": ("labels", "refine", "pose", "scanner"),
+    "pose": (),
+    "baggage": ("val", "clear", "from_"),
+}
+
+
+def train(method: str, data: str, run: Run, **options: Any) -> Trained:
+    """An option that is None was not given."""
+    refuse_options(f"`train {method}`", **{key: value for key, value in options.items() if key not in _OPTIONS[method]})
+    given = {key: value for key, value in options.items() if value is not None}
+    if method == "raadnet":
+        from rayscreen.workflows.body.preprocess import Preparation
+        from rayscreen.workflows.body.train_raadnet import train_raadnet
+
+        labels = given.pop("labels", None)
+        return train_raadnet(data, run, labels=labels, preparation=Preparation(**given))
+    if method == "pose":
+        from rayscreen.workflows.body.train_pose import train_pose
+
+        return train_pose(data, run)
+    from rayscreen.workflows.baggage.train import BaggageTraining
+
+    return BaggageTraining(data, run, **given)()

@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 from pathlib import Path
@@ -6,6 +7,9 @@ import pytest
 
 from rayscreen.cli.main import run
 from rayscreen.io.errors import InputError
+from rayscreen.models.pretrained import pretrained_folder, pretrained_weights
+from rayscreen.workflows.baggage.simulate import simulate_baggage
+from rayscreen.workflows.carrier.simulate import simulate_carrier
 from support import json_lines, rayscreen, unavailable
 
 
@@ -74,12 +78,79 @@ def cli(capsys):
     return call
 
 
+def _fit_all_here(fits, hardware, tick):
+    for fit in fits:
+        fit("cpu")
+
+
 @pytest.fixture
 def fit_here(monkeypatch):
     """Run fits in this process, for tests about everything but Ray."""
+    monkeypatch.setattr("rayscreen.workflows.runs.fit_all", _fit_all_here)
 
-    def fit_all(fits, hardware, tick):
-        for fit in fits:
-            fit("cpu")
 
-    monkeypatch.setattr("rayscreen.workflows.runs.fit_all", fit_all)
+def _small(folder: Path, **changes: object) -> Path:
+    """A detector's settings at a quarter of the pixels, so that it learns in seconds."""
+    try:
+        pretrained_weights("timm/resnet18.a1_in1k", {})
+    except InputError as error:
+        unavailable(f"the pretrained backbone: {error}")
+    settings = {"size": 176, "augmentation": {"crop": 96, "crops_per_image": 20, "turned": 0}, "validation_share": 0.2}
+    (folder / "small.yaml").write_text(json.dumps(settings | changes))
+    return folder / "small.yaml"
+
+
+@pytest.fixture(scope="session")
+def bags(tmp_path_factory) -> Path:
+    """train and clear_train hold 80 bags each, and test and clear_test 40."""
+    folder = tmp_path_factory.mktemp("bags")
+    simulate_baggage(str(folder), 80, seed=5)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def bag_model(bags, tmp_path_factory) -> Path:
+    """The paper's whole method with projection, trained through the command line on two DDP workers."""
+    folder = tmp_path_factory.mktemp("bag_model")
+    config = _small(folder, method="instance_image", projection=True)
+    rayscreen("train", "baggage", bags, folder / "model", "--config", config, "--epochs", 3, "--workers", 2)
+    return folder / "model"
+
+
+@pytest.fixture(scope="session")
+def photos(tmp_path_factory) -> Path:
+    folder = tmp_path_factory.mktemp("photos")
+    simulate_carrier(str(folder), 60, seed=5)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def other_photos(tmp_path_factory) -> Path:
+    folder = tmp_path_factory.mktemp("other_photos")
+    simulate_carrier(str(folder), 24, seed=6)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def firearm_model(photos, tmp_path_factory) -> Path:
+    """With a person class and the orientation head."""
+    folder = tmp_path_factory.mktemp("firearm_model")
+    config = _small(folder, size=224, augmentation={"crop": 128, "crops_per_image": 18, "turned": 0, "zoom": 1.2})
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("rayscreen.workflows.runs.fit_all", _fit_all_here)
+        assert (
+            run(["train", "firearm", str(photos), str(folder / "model"), "--config", str(config), "--epochs", "2"]) == 0
+        )
+    return folder / "model"
+
+
+@pytest.fixture(scope="session")
+def carrier_model(photos, firearm_model, tmp_path_factory) -> Path:
+    """The whole chain, trained through the command line on two DDP workers."""
+    try:
+        with pretrained_folder("facebook/dinov2-small", "backbone"):
+            folder = tmp_path_factory.mktemp("carrier_model")
+    except InputError as error:
+        unavailable(f"the pretrained encoder: {error}")
+    rayscreen("train", "carrier", photos, folder, "--firearm", firearm_model, "--workers", 2)
+    return folder

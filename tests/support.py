@@ -1,5 +1,6 @@
 """Helpers that several test modules share."""
 
+import io
 import json
 import os
 import socket
@@ -61,3 +62,20 @@ def tsa_bytes(samples: np.ndarray, *, volume=False, scale=1.0, pixel_m=(0.001953
     struct.pack_into("<4i", header, 348, nx, ny, 1, nt)
     struct.pack_into("<f", header, 464, left_m)
     return bytes(header) + samples.tobytes()
+
+
+def random_boxes(rng: np.random.Generator, count: int, span: float = 100) -> np.ndarray:
+    corners = rng.uniform(0, span, (count, 2))
+    return np.hstack([corners, corners + rng.uniform(span / 10, span / 2, (count, 2))])
+
+
+def dicos_bytes(pixels: np.ndarray, photometric: str = "MONOCHROME2", bits: int = 16) -> bytes:
+    from pydicom import Dataset, uid
+    from pydicom.dataset import FileMetaDataset
+
+    dataset, buffer = Dataset(), io.BytesIO()
+    dataset.file_meta = FileMetaDataset()
+    dataset.SOPClassUID, dataset.SOPInstanceUID = uid.DICOSDigitalXRayImageStorageForPresentation, uid.generate_uid()
+    dataset.set_pixel_data(pixels, photometric, bits)
+    dataset.save_as(buffer, enforce_file_format=True)
+    return buffer.getvalue()

@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from rayscreen.results import Finding, ModelRef, Result
+from rayscreen.results import ModelRef, Result, ZoneFinding
 
 
 @pytest.mark.parametrize(
@@ -10,7 +10,7 @@ from rayscreen.results import Finding, ModelRef, Result
     [
         ("clear", {"zones": (0.1, 0.7)}),
         ("clear", {"zones": (math.nan,)}),
-        ("clear", {"zones": (0.1,), "findings": (Finding("threat", 0.9, 1),)}),
+        ("clear", {"zones": (0.1,), "findings": (ZoneFinding("threat", 0.9, 1),)}),
         ("alarm", {"zones": (0.9,)}),
         ("inconclusive", {}),
     ],

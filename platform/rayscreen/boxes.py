@@ -65,14 +65,15 @@ class Detections:
         """Non-maximum suppression within each class, best first.
 
         A box that is kept becomes the weighted mean of those that agree closely with it. One that lies inside a
-        better one is a part of that object, and goes too.
+        far better one is a part of that object, and goes too.
         """
         left, kept, boxes = np.argsort(-self.scores, kind="stable"), list[int](), []
         while len(left) and len(kept) < most:
             best, others = self.xyxy[left[0]], self.xyxy[left]
             same, overlaps = self.classes[left] == self.classes[left[0]], iou(best, others)
-            gone = same & ((overlaps > overlap) | (intersection(best, others) > 0.9 * area(others)))
-            close = same & (overlaps > 0.6)
+            part = (intersection(best, others) > 0.9 * area(others)) & (self.scores[left] < 0.7 * self.scores[left[0]])
+            gone = same & ((overlaps > overlap) | part)
+            close = same & (overlaps > max(overlap, 0.6))
             gone[0] = close[0] = True
             kept.append(left[0])
             boxes.append(np.average(others[close], axis=0, weights=self.scores[left[close]] ** 2 + 1e-12))

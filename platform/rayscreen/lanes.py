@@ -8,7 +8,7 @@ from rayscreen.io.errors import InputError
 from rayscreen.models.folder import ModelFolder
 from rayscreen.screener import Screener
 
-_SCREENERS = {"body": "BodyScreener", "baggage": "BaggageScreener"}
+_SCREENERS = {"body": "BodyScreener", "baggage": "BaggageScreener", "carrier": "CarrierScreener"}
 
 
 def load(model: storage.Location, *, scanner: Any = None, **options: Any) -> Screener:

@@ -29,6 +29,12 @@ class BoxFinding(Finding):
 
 
 @dataclass(frozen=True)
+class CarrierFinding(BoxFinding):
+    person_box: tuple[float, ...] | None  # None if nobody holds it
+    carrier_score: float  # of the likeliest carrier
+
+
+@dataclass(frozen=True)
 class Result:
     input: str
     lane: str

@@ -58,3 +58,22 @@ def test_score_refuses_missing_predictions(cli, unseen, tmp_path):
     missing = next(iter(labels.values))
     labels.without([missing]).write(str(tmp_path / "short.csv"))
     assert missing in cli("score", unseen / "labels.csv", tmp_path / "short.csv", status=2).err
+
+
+@pytest.mark.parametrize(("option", "holds"), [("pd", lambda got: got >= 0.6), ("pfa", lambda got: got <= 0.6)])
+def test_calibrate_moves_a_body_models_threshold(cli, model, unseen, tmp_path, option, holds):
+    done = json.loads(cli("calibrate", model, unseen, tmp_path, f"--{option}", 0.6, "--json").out)
+    measured = json.loads(cli("evaluate", tmp_path, unseen, "--json").out)
+    stored = json.loads((model / "card.json").read_text())["operating_point"]["threshold"]
+    assert holds(measured[option]) and measured["threshold"] == done["threshold"] != stored
+
+
+def test_check_counts_scans_and_names_their_faults(cli, few):
+    first, second, _ = sorted(few.glob("*.aps"))
+    (few / "copy.aps").write_bytes(first.read_bytes())
+    second.write_bytes(b"")
+    checked = json.loads(cli("check", few, "--json", status=3).out)
+    assert (checked["format"], checked["items"], len(checked["classes"])) == ("scans", 3, 17)
+    assert (
+        checked["problems"][0] == {"file": str(second), "message": "is empty"} and len(checked["near_duplicates"]) == 1
+    )

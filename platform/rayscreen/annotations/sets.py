@@ -8,6 +8,16 @@ import numpy as np
 from rayscreen.annotations.pairing import stem
 from rayscreen.io.errors import InputError, Problem, some
 
+PERSON = "person"  # the class that never alarms
+
+
+def person_class(names: Sequence[str]) -> int | None:
+    return next((index for index, name in enumerate(names) if name.casefold() == PERSON), None)
+
+
+def alarming(names: Sequence[str]) -> tuple[str, ...]:
+    return tuple(name for name in names if name.casefold() != PERSON)
+
 
 @dataclass(frozen=True)
 class Annotated:

@@ -13,8 +13,9 @@ import numpy as np
 
 from rayscreen import boxes
 from rayscreen.annotations.sets import Annotated
-from rayscreen.baggage.projection import Patch, busy_spot, surroundings
+from rayscreen.baggage.projection import MARGIN, busy_spot, projected
 from rayscreen.baggage.screener import BaggageScreener
+from rayscreen.detection.crops import Cutting
 from rayscreen.detection.metrics import Matched, Scored
 from rayscreen.detection.views import unit_range
 from rayscreen.evaluation.metrics import rate
@@ -60,15 +61,15 @@ def project(screener: BaggageScreener, trial: Trial) -> tuple[np.ndarray, np.nda
     rng, framing = np.random.default_rng(trial.seed), screener.framing
     donor, host = (framing.transmission(read_picture(it.url).pixels) for it in (trial.donor, trial.host))
     box = trial.donor.xyxy[trial.threat]
-    left, top, right, bottom = window = surroundings(box, *donor.pixels.shape[:2])
-    patch = Patch.lift(unit_range(donor.pixels[top:bottom, left:right], donor.white), window, box)
+    left, top, right, bottom = window = Cutting.window_for(box, MARGIN, *donor.pixels.shape[:2])
+    cutting = Cutting(unit_range(donor.pixels[top:bottom, left:right], donor.white), window, box)
     height, width, _ = host.pixels.shape
     half = np.minimum(boxes.sides(box), (width, height)) / 2
     spots = np.array([busy_spot(host.pixels, rng, power=1) for _ in range(8)]).clip(half, (width, height) - half)
     places = boxes.around(spots, boxes.sides(box))
     place = places[boxes.intersection(places[:, None], trial.host.xyxy).sum(axis=1).argmin()]
     shift = (place[:2] - box[:2]).round()
-    added = patch.moved(np.column_stack([np.eye(2), shift]), (width, height))
+    added = projected(cutting, np.column_stack([np.eye(2), shift]), (width, height))
     pixels = (host.pixels * np.exp(-added)).round().astype(host.pixels.dtype)
     return pixels.max() - pixels if framing.inverted else pixels, box + np.tile(shift, 2)
 

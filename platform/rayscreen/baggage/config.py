@@ -27,10 +27,10 @@ PRESETS = {
         architecture="fast",
         backbone="resnet18",
         weights="timm/resnet18.a1_in1k",
-        size=320,
-        schedule=Schedule(epochs=12, batch_size=8, learning_rate=2e-3, weight_decay=0.05),
+        size=352,
+        schedule=Schedule(epochs=12, batch_size=12, learning_rate=2e-3, weight_decay=0.05),
         augmentation=Augmentation(
-            crop=224, crops_per_image=8, zoom=1.8, turned=0.5, turn_degrees=45, colour=1, pasted=1
+            crop=160, crops_per_image=16, zoom=1.6, turned=0.5, turn_degrees=45, colour=1, pasted=0.5
         ),
         clear_share=0.4,
         false_alarm_rate=0.05,

@@ -21,6 +21,7 @@ class Looks:
     saturation: float
     roughness: float
     belt: float  # share of the edge that is empty
+    area: int  # of the view
     opaque: float  # area of the largest solid dark region, in the network's pixels
 
     @classmethod
@@ -39,6 +40,7 @@ class Looks:
             float((most - least)[contents].sum() / count),
             float(np.abs(cv2.Laplacian(grey, -1))[contents].sum() / count),
             float((np.concatenate([least[0], least[-1], least[:, 0], least[:, -1]]) > _OCCUPIED).mean()),
+            view.pixels.shape[0] * view.pixels.shape[1],
             float(areas.max() * _STEP**2),
         )
 
@@ -54,6 +56,7 @@ class Familiarity:
     least_roughness: float
     most_roughness: float
     least_belt: float
+    least_area: float
     most_opaque: float
 
     @classmethod
@@ -71,6 +74,7 @@ class Familiarity:
             least_roughness=0.2 * roughness[0],
             most_roughness=2.5 * roughness[2],
             least_belt=0.6 * belt[0],
+            least_area=min(threat_area / 4, min(it.area for it in looks)),
             most_opaque=max(threat_area / 2, 1.5 * opaque[2]),
         )
 
@@ -79,6 +83,8 @@ class Familiarity:
         opaque = "has a large region that the X-rays did not get through" if looks.opaque > self.most_opaque else None
         if not looks.palette.any():
             raise Unfamiliar(opaque or "is blank")
+        if looks.area < self.least_area:
+            raise Unfamiliar("is too small to hold a threat at the scale that the model was trained on")
         surprise, beltless = looks.palette @ self.surprises, looks.belt < self.least_belt
         if surprise > (self.usual_surprise + 1 if beltless else self.most_surprise):
             raise Unfamiliar(f"{_UNLIKE}: it has other colours")

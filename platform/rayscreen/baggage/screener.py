@@ -8,9 +8,11 @@ from rayscreen.baggage.familiarity import Familiarity, Looks
 from rayscreen.baggage.framing import XrayFraming
 from rayscreen.boxes import Detections
 from rayscreen.config import from_plain
-from rayscreen.detection.detector import detect
+from rayscreen.detection.detector import PART, detect
 from rayscreen.detection.screener import DetectionScreener
 from rayscreen.models.folder import ModelFolder
+
+_COARSE = 0.55  # for threats longer than a training crop, and for scanners with finer pixels
 
 
 class BaggageScreener(DetectionScreener):
@@ -22,4 +24,4 @@ class BaggageScreener(DetectionScreener):
     def examine(self, pixels: np.ndarray) -> tuple[Detections, str | None]:
         view = self.framing.view(pixels)
         doubt = self._familiarity.doubt(Looks.of(view))
-        return detect(self.network, [view], self.framing.void), doubt
+        return detect(self.network(PART), [view, view.shrunk(_COARSE)], self.framing.void), doubt

@@ -17,7 +17,7 @@ class BaggageTask(DetectionTask):
     def __init__(
         self, config: BaggageConfig, classes: tuple[str, ...], examples: Sequence[Example], held_out: Sequence[Example]
     ) -> None:
-        super().__init__(config, classes, XrayCropper(examples, config), held_out)
+        super().__init__(config, classes, XrayCropper(examples, classes, config), held_out)
 
     def build(self) -> nn.Module:
         if any(example.clear for example in self.cropper.examples):

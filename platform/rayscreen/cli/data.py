@@ -7,7 +7,7 @@ from rayscreen.cli.output import DONE, SOME_REJECTED, Json, account_for, print_j
 
 
 def simulate(
-    lane: Literal["body", "baggage"],
+    lane: Literal["body", "baggage", "carrier"],
     out: str,
     /,
     *,
@@ -28,7 +28,7 @@ def simulate(
     out
         The folder to write to.
     count
-        How many scans, of 10.8 MB each; or how many staged bags, which come with checkpoint bags.
+        How many scans (of 10.8 MB each), staged bags (which come with checkpoint bags) or photos.
     seed
         Different seeds give different people and bags.
     people
@@ -43,10 +43,11 @@ def simulate(
         counts = {"scans": len(labels.values), "people": len(set(labels.people.values()))}
     else:
         from rayscreen.workflows.baggage.simulate import simulate_baggage
+        from rayscreen.workflows.carrier.simulate import simulate_carrier
         from rayscreen.workflows.outcomes import refuse_options
 
         refuse_options(f"`simulate {lane}`", people=people, views=views != 16)
-        counts = simulate_baggage(out, count, seed)
+        counts = (simulate_baggage if lane == "baggage" else simulate_carrier)(out, count, seed)
     if json:
         print_json({"lane": lane, "out": out, **counts})
     else:
@@ -62,7 +63,7 @@ def check(data: str, /, *, labels: options.Labels = None, json: Json = False) ->
     Parameters
     ----------
     data
-        Images with boxes in VOC, COCO, YOLO or OPIXray form, plain images, scans, or a crop store.
+        Images with boxes in VOC, COCO, YOLO or OPIXray form, plain images, pairs, scans, or a crop store.
     """
     from rayscreen.config import to_plain
     from rayscreen.workflows import check as workflow
@@ -71,7 +72,7 @@ def check(data: str, /, *, labels: options.Labels = None, json: Json = False) ->
     if json:
         print_json(to_plain(checked))
     else:
-        counts = {"items": checked.items, "boxes": checked.boxes, "clear images": checked.clear}
+        counts = {"items": checked.items, "boxes": checked.boxes, "pairs": checked.pairs, "clear images": checked.clear}
         counts |= {f"in {split}": count for split, count in checked.splits.items()}
         say(f"{data} ({checked.format}): {', '.join(f'{count} {name}' for name, count in counts.items() if count)}")
         if checked.classes:

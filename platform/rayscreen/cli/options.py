@@ -10,3 +10,7 @@ Pose = Annotated[str | None, Parameter(help="A model folder whose pose network r
 Scanner = Annotated[str | None, Parameter(help="A scanner profile (YAML), for formats that carry none.")]
 Threshold = Annotated[float | None, Parameter(help="Alarm from this probability, in place of the model's own.")]
 Clear = Annotated[str | None, Parameter(help="A folder of threat-free images, which need no annotations.")]
+Keypoints = Annotated[
+    str | None,
+    Parameter(help="COCO person keypoints, for the hand baselines. By default person_keypoints.json beside the pairs."),
+]

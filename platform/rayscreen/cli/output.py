@@ -78,7 +78,10 @@ def _described(finding: dict[str, Any]) -> str:
         from rayscreen.body.geometry import ZONE_NAMES
 
         return f"zone {finding['zone']} ({ZONE_NAMES[finding['zone'] - 1]}) {finding['score']:.2f}"
-    return f"{finding['label']} {finding['score']:.2f} at {list(map(round, finding['box']))}"
+    text = f"{finding['label']} {finding['score']:.2f} at {list(map(round, finding['box']))}"
+    if person := finding.get("person_box"):
+        return f"{text} carried by the person at {list(map(round, person))}"
+    return f"{text} with no carrier" if "person_box" in finding else text
 
 
 def account_for(omissions: "Omissions") -> int:

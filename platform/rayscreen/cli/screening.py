@@ -66,6 +66,7 @@ def evaluate(
     out: str | None = None,
     threshold: options.Threshold = None,
     clear: options.Clear = None,
+    keypoints: options.Keypoints = None,
     labels: options.Labels = None,
     scanner: options.Scanner = None,
     json: Json = False,
@@ -79,13 +80,15 @@ def evaluate(
     model
         A model folder.
     data
-        Scans, a crop store, or images with boxes.
+        Scans, a crop store, images with boxes, or a table of pairs.
     out
         A folder for report.html, metrics.json and the predictions.
     """
     from rayscreen.workflows import evaluate as workflow
 
-    done = workflow.evaluate(model, data, out=out, threshold=threshold, clear=clear, labels=labels, scanner=scanner)
+    done = workflow.evaluate(
+        model, data, out=out, threshold=threshold, clear=clear, keypoints=keypoints, labels=labels, scanner=scanner
+    )
     status = print_evaluation(done, json)
     if out and not json:
         say(f"The report is in {out}.")
@@ -93,7 +96,14 @@ def evaluate(
 
 
 def score(
-    truth: str, predictions: str, /, *, threshold: float = 0.5, clear: options.Clear = None, json: Json = False
+    truth: str,
+    predictions: str,
+    /,
+    *,
+    threshold: float = 0.5,
+    clear: options.Clear = None,
+    keypoints: options.Keypoints = None,
+    json: Json = False,
 ) -> int:
     """Measure predictions made by anything.
 
@@ -102,12 +112,12 @@ def score(
     Parameters
     ----------
     truth
-        A label file, or images with boxes.
+        Zone labels, images with boxes, or a table of pairs.
     predictions
-        A submission with a probability for every labelled zone, or COCO results JSON.
+        A submission with a probability for every labelled zone, COCO results JSON, or pairs with scores.
     threshold
         Alarm from this score.
     """
     from rayscreen.workflows import evaluate as workflow
 
-    return print_evaluation(workflow.score(truth, predictions, threshold, clear), json)
+    return print_evaluation(workflow.score(truth, predictions, threshold, clear, keypoints), json)

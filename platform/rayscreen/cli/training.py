@@ -9,12 +9,12 @@ from rayscreen.cli.output import Json, account_for, print_json, print_result, pr
 
 
 def train(
-    method: Literal["raadnet", "pose", "baggage"],
+    method: Literal["raadnet", "pose", "baggage", "firearm", "carrier"],
     data: str,
     out: str,
     /,
     *,
-    preset: Literal["fast", "paper"] = "fast",
+    preset: Literal["fast", "paper", "hfpl", "a-hfpl"] = "fast",
     config: str | None = None,
     epochs: int | None = None,
     resume: bool = False,
@@ -24,13 +24,15 @@ def train(
     val: str | None = None,
     clear: options.Clear = None,
     from_: Annotated[str | None, Parameter(name="--from")] = None,
+    firearm: str | None = None,
+    people: str | None = None,
     labels: options.Labels = None,
     refine: options.Refine = "ransac",
     pose: options.Pose = None,
     scanner: options.Scanner = None,
     json: Json = False,
 ) -> int:
-    """Train the RaadNet ensemble, the pose network or the baggage detector.
+    """Train the RaadNet ensemble, the pose network, a detector of bags or firearms, or the carrier network.
 
     Example: `rayscreen train raadnet crops model`
 
@@ -39,11 +41,12 @@ def train(
     method
         What to train.
     data
-        For raadnet, a crop store or labelled scans. For pose, simulated scans. For baggage, images with boxes.
+        For raadnet, a crop store or labelled scans. For pose, simulated scans. For baggage and firearm,
+        images with boxes. For carrier, a table of pairs.
     out
         The model folder to write.
     preset
-        The starting settings.
+        The starting settings. hfpl and a-hfpl are the carrier paper's simpler networks.
     config
         A YAML file that changes the preset's settings.
     epochs
@@ -57,9 +60,14 @@ def train(
     gpu
         One GPU for each worker. By default, whenever the cluster has GPUs.
     val
-        For a detector, the images with boxes to validate on. By default a share of DATA.
+        For baggage, firearm and carrier, the data to validate on. By default a share of DATA.
     from_
         For a detector, a model folder to fine-tune.
+    firearm
+        For carrier, the model from `train firearm` to bundle, without which it cannot screen.
+    people
+        For carrier, the person detector to bundle: a DETR by hub name or folder, or a model with a person class. By
+        default the firearm model if it has that class, else facebook/detr-resnet-50.
     """
     from rayscreen.distributed.fitting import Hardware
     from rayscreen.workflows import train as workflow
@@ -67,7 +75,7 @@ def train(
 
     run = Run(out, preset, config, epochs, resume, overwrite, Hardware(workers, gpu))
     given = {"val": val, "clear": clear, "from_": from_, "labels": labels, "pose": pose, "scanner": scanner}
-    given["refine"] = None if refine == "ransac" else refine
+    given |= {"firearm": firearm, "people": people, "refine": None if refine == "ransac" else refine}
     return print_trained(workflow.train(method, data, run, **given), out, json)
 
 

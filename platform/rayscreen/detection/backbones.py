@@ -28,6 +28,15 @@ def create(name: str, weights: str | None) -> nn.Module:
     return model
 
 
+def freeze_early_stages(backbone: nn.Module) -> None:
+    """Pretrained edges and textures serve as they are, and at stride 4 they cost a third of a training step."""
+    last = [it["module"] for it in backbone.feature_info.info if it["reduction"] <= 4][-1]  # type: ignore[union-attr]
+    names = [name for name, _ in backbone.named_parameters()]
+    early = [at for at, name in enumerate(names) if name.startswith((f"{last}.", f"{last.replace('.', '_')}."))]
+    for parameter in list(backbone.parameters())[: max(early, default=-1) + 1]:
+        parameter.requires_grad_(False)
+
+
 class Fused(nn.Module):
     """`fast`: the backbone's last three stages meet at stride 16, and a small perceptron describes a region."""
 

@@ -37,6 +37,7 @@ class DetectorConfig:
     false_alarm_rate: float  # of whole images, which the threshold is set for
     validation_share: float = 0.1  # of the boxed images, unless --val or the data's own split names them
     clear_validation_share: float = 0.25
+    int8: bool = True  # export in 8-bit integers, if that costs under 0.01 of AP50
 
     def __post_init__(self) -> None:
         require(64 <= self.size <= 4096, "size must be 64 to 4096")

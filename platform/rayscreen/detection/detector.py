@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from rayscreen.detection.views import MULTIPLE, View, network_input
 PART = "detector"
 LEAST_SCORE = 0.01
 _TILE, _OVERLAP = 1280, 384  # in the network's pixels; any object up to the overlap lies whole in some tile
+_EDGE = 4  # a box this near a seam is cut, and is left to the tile that has it whole
+_LARGE, _COARSE_WEIGHT = 64, 0.92  # where both views see an object, the finer one's box should win
 
 Network = Callable[[np.ndarray], Sequence[np.ndarray]]
 
@@ -34,7 +37,12 @@ def detect(network: Network, views: Sequence[View], void: float) -> Detections:
             tile = view.pixels[top : top + _TILE, left : left + _TILE]
             xyxy, scores = network(network_input(tile, view.white, void))
             seen = candidates(xyxy, scores, *tile.shape[:2])
-            found.append(Detections(view.outward(seen.xyxy + np.tile((left, top), 2)), seen.scores, seen.classes))
+            if view.coarse:
+                seen = replace(seen, scores=seen.scores * _COARSE_WEIGHT)[boxes.sides(seen.xyxy).max(axis=1) > _LARGE]
+            xyxy, window = seen.xyxy + np.tile((left, top), 2), np.array([left, top, left + _TILE, top + _TILE])
+            inner = (window > 0) & (window < np.tile(view.pixels.shape[1::-1], 2))
+            cut = inner & (np.abs(xyxy - window) < _EDGE) & np.tile(boxes.sides(xyxy) < _OVERLAP - 2 * _EDGE, 2)
+            found.append(Detections(view.outward(xyxy), seen.scores, seen.classes)[cut.sum(axis=1) == 0])
     return Detections.join(found).merged()
 
 

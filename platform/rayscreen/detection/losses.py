@@ -22,6 +22,7 @@ class Truth(NamedTuple):
     xyxy: Tensor  # (images, objects, 4)
     classes: Tensor  # (images, objects)
     angles: Tensor  # (images, objects) degrees, or NaN
+    unboxed: Tensor  # (images, classes): it may be there with no box, as people are in threat-free photos
 
 
 class Pass(NamedTuple):
@@ -35,7 +36,7 @@ class Pass(NamedTuple):
 
 
 def training_pass(network: FasterRCNN, features: Tensor, proposals: Proposals, batch: Batch) -> Pass:
-    truth = Truth(_likeliest_boxes(proposals, batch["xyxy"]), batch["classes"], batch["angles"])
+    truth = Truth(_likeliest_boxes(proposals, batch["xyxy"]), batch["classes"], batch["angles"], batch["unboxed"])
     losses = _sampled_anchor_losses(network, proposals, truth) if network.paper else _dense_losses(proposals, truth)
     rois, objects, labels = _sample_regions(proposals, truth, *((300, 64, 0.25) if network.paper else (24, 20, 0.5)))
     images, positive = rois[:, 0].long(), labels > 0
@@ -43,7 +44,10 @@ def training_pass(network: FasterRCNN, features: Tensor, proposals: Proposals, b
     regions = network.describe(features, rois, angles)
     targets = network.region_coder.encode_single(truth.xyxy[images, objects][positive], rois[positive, 1:])
     count = max(len(rois), 1)
-    losses["class"] = F.cross_entropy(regions.logits, labels, reduction="sum") / count
+    right = F.one_hot(labels, regions.logits.shape[1]).bool() | F.pad(
+        truth.unboxed[images] & ~positive[:, None], (1, 0)
+    )
+    losses["class"] = -regions.logits.log_softmax(1).masked_fill(~right, -torch.inf).logsumexp(1).sum() / count
     losses["box"] = F.smooth_l1_loss(regions.deltas[positive], targets, beta=0.5, reduction="sum") / count / 2
     if regions.orientation is not None:
         wrong = F.cross_entropy(regions.orientation, bins_of(angles), ignore_index=-1, reduction="sum")
@@ -94,12 +98,12 @@ def _dense_losses(proposals: Proposals, truth: Truth) -> dict[str, Tensor]:
         quality = positive * (0.2 + 0.8 * overlaps.gather(2, objects[..., None])[..., 0])
         kinds = F.one_hot(_rows(truth.classes, objects).clamp(min=0), proposals.votes.shape[-1])
         wanted = quality[..., None] * kinds
-        counted = positive | ~_ignored(proposals.xyxy, truth)
+        counted = (positive | ~_ignored(proposals.xyxy, truth))[..., None] & ~truth.unboxed[:, None]
     wrong = F.binary_cross_entropy_with_logits(proposals.votes, wanted, reduction="none")
     focus = (proposals.votes.sigmoid() - wanted).square()
     count = positive.sum().clamp(min=_ANCHORS_PER_OBJECT)
     misplaced = generalized_box_iou_loss(proposals.xyxy[positive], _rows(truth.xyxy, objects)[positive], "sum")
-    return {"objectness": 2 * (wrong * focus * counted[..., None]).sum() / count, "proposal": misplaced / count}
+    return {"objectness": 2 * (wrong * focus * counted).sum() / count, "proposal": misplaced / count}
 
 
 def _sampled_anchor_losses(network: FasterRCNN, proposals: Proposals, truth: Truth) -> dict[str, Tensor]:

@@ -40,11 +40,15 @@ class Regions(NamedTuple):
 class FasterRCNN(nn.Module):
     shapes: Tensor
 
-    def __init__(self, config: DetectorConfig, classes: int, void: float, oriented: bool = False) -> None:
+    def __init__(
+        self, config: DetectorConfig, classes: int, void: float, oriented: bool = False, pretrained: bool = True
+    ) -> None:
         """`void` is the pixel value beyond an image's edge, which the convolutions' zero padding then equals."""
         super().__init__()
         self.void, self.paper = void, config.architecture == "paper"
         backbone = backbones.create(config.backbone, config.weights)
+        if pretrained:
+            backbones.freeze_early_stages(backbone)
         self.trunk = backbones.Staged(backbone) if self.paper else backbones.Fused(backbone)
         sides = torch.tensor([64.0, 128.0, 256.0, 512.0] if self.paper else [64.0])
         aspects = torch.tensor([0.5, 1.0, 2.0] if self.paper else [1.0]).sqrt()

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from rayscreen.results import BoxFinding, Finding
+from rayscreen import boxes
+from rayscreen.results import BoxFinding, CarrierFinding, Finding
 
-_RED = (224, 0, 42)
+_RED, _YELLOW = (224, 0, 42), (255, 200, 0)
 
 
 def displayable(pixels: np.ndarray) -> np.ndarray:
@@ -20,6 +21,9 @@ def draw(pixels: np.ndarray, findings: Sequence[Finding]) -> np.ndarray:
     font = ImageFont.load_default(6 * unit)
     for finding in reversed(findings):  # the likeliest on top
         assert isinstance(finding, BoxFinding)
+        if isinstance(finding, CarrierFinding) and finding.person_box:
+            pen.rectangle(finding.person_box, outline=_YELLOW, width=unit)
+            pen.line(boxes.centres(np.array([finding.box, finding.person_box])).ravel().tolist(), _YELLOW, unit)
         pen.rectangle(finding.box, outline=_RED, width=unit)
         text, corner = f"{finding.label} {finding.score:.2f}", (finding.box[0], max(finding.box[1] - 8 * unit, 0))
         pen.rectangle(pen.textbbox(corner, text, font), fill=_RED)

@@ -23,6 +23,7 @@ Case = tuple[str, np.ndarray, str]  # an image's URL, a box and a caption
 
 
 def sections(card: Card, scored: Scored, metrics: dict[str, Any]) -> list[Section]:
+    settings = card.config.get("firearm", card.config)  # of the detector in a carrier model
     classes = [
         (label, it["boxes"], decimal(it["ap50"]), decimal(it["ap"]), percent(it["pd"]))
         for label, it in metrics["classes"].items()
@@ -41,9 +42,9 @@ def sections(card: Card, scored: Scored, metrics: dict[str, Any]) -> list[Sectio
         _gallery("False alarms", _false_alarms(scored), "those that scored highest"),
         Section(
             "Training and validation curves",
-            f"The {card.config['architecture']} network on {card.config['backbone']}. Training crops are augmented; "
+            f"The {settings['architecture']} network on {settings['backbone']}. Training crops are augmented; "
             "validation is on whole images, with the averaged weights.",
-            report.training_curves(card.history[:1], "loss"),
+            report.training_curves(card.history[-1:], "loss"),
         ),
     ]
 

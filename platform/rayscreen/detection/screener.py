@@ -3,14 +3,12 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from rayscreen import boxes
 from rayscreen.boxes import Detections
-from rayscreen.detection.detector import PART
 from rayscreen.evaluation.metrics import EPSILON, calibrated, logit
 from rayscreen.io.errors import InputError
 from rayscreen.io.images import Picture, Source, read_picture
@@ -18,8 +16,6 @@ from rayscreen.models.folder import Calibration, ModelFolder
 from rayscreen.models.runtime import Network
 from rayscreen.results import BoxFinding, Finding, Result
 from rayscreen.screener import Screener, name_of
-
-PERSON = "person"  # the class that never alarms
 
 
 class Unfamiliar(Exception):
@@ -42,6 +38,7 @@ class DetectionScreener(Screener):
     def __init__(self, model: ModelFolder, **options: Any) -> None:
         super().__init__(model, **options)
         self.classes: tuple[str, ...] = tuple(model.card.preprocessing["classes"])
+        self._networks: dict[str, Network] = {}
 
     @abstractmethod
     def examine(self, pixels: np.ndarray) -> tuple[Detections, str | None]:
@@ -66,16 +63,16 @@ class DetectionScreener(Screener):
             for box, score, kind in zip(alarms.xyxy.tolist(), alarms.scores.tolist(), alarms.classes)
         )
 
-    def alarms(self, found: Detections) -> Detections:
+    def alarms(self, found: Detections, threshold: float | None = None) -> Detections:
         """One for each object, under its likeliest class."""
-        alarms = found[
-            np.isin(self.classes, self.point.alarm_classes)[found.classes] & (found.scores >= self.threshold)
-        ]
+        least = self.threshold if threshold is None else threshold
+        alarms = found[np.isin(self.classes, self.point.alarm_classes)[found.classes] & (found.scores >= least)]
         return alarms[np.tril(boxes.iou(alarms.xyxy[:, None], alarms.xyxy) > 0.8, -1).sum(axis=1) == 0]
 
-    @cached_property
-    def network(self) -> Network:
-        return Network(self.model.graph(PART))
+    def network(self, part: str) -> Network:
+        if part not in self._networks:
+            self._networks[part] = Network(self.model.graph(part))
+        return self._networks[part]
 
     def _detect_one(self, source: Source) -> Sighting:
         name = name_of(source)

@@ -54,7 +54,7 @@ class DetectionTask(Task):
 
     def network(self) -> FasterRCNN:
         config = replace(self.config, weights=None) if self.start else self.config
-        network = FasterRCNN(config, len(self.classes), self.cropper.void, self.oriented)
+        network = FasterRCNN(config, len(self.classes), self.cropper.void, self.oriented, bool(self.config.weights))
         if self.start:
             model = ModelFolder.open(self.start)
             if any(model.card.config.get(key) != getattr(config, key) for key in ("architecture", "backbone")):
@@ -95,9 +95,11 @@ class DetectionTask(Task):
             return self._whole([self.held_out[row] for row in rows])
         examples = [self.cropper.examples[row % self.span] for row in rows]
         crops = [self.cropper(example, np.random.default_rng(row)) for example, row in zip(examples, rows)]
+        clear = torch.tensor([example.clear for example in examples])
         return _padded([crop.objects for crop in crops]) | {
             "pixels": torch.from_numpy(np.stack([crop.pixels for crop in crops])),
-            "clear": torch.tensor([example.clear for example in examples]),
+            "clear": clear,
+            "unboxed": clear[:, None] & torch.tensor([at == self.cropper.person for at in range(len(self.classes))]),
         }
 
     def _whole(self, examples: list[Example]) -> Batch:
@@ -118,6 +120,7 @@ class DetectionTask(Task):
             found = candidates(xyxy, scores, *image.shape[1:3]).merged(most=_KEPT)
             rows[: len(found), :6] = np.column_stack([found.xyxy, found.scores, found.classes])
             truth = {name: batch[name][index, None] for name in ("xyxy", "classes", "angles")}
+            truth["unboxed"] = image.new_zeros((1, len(self.classes)), dtype=torch.bool)
             rows[:, 6] = float(sum(training_pass(network, features, proposals, truth).losses.values()))
         return torch.from_numpy(predictions)
 

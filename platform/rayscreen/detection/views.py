@@ -15,12 +15,18 @@ class View:
     white: float  # the pixel value that the network takes as 1
     scale: tuple[float, float] = (1.0, 1.0)  # its pixels for one of the image's, in x and y
     origin: tuple[int, int] = (0, 0)  # its corner in the image
+    coarse: bool = False  # it only adds the objects that are too large for a finer view
 
     @classmethod
     def of(cls, pixels: np.ndarray, white: float, zoom: float, origin: tuple[int, int] = (0, 0)) -> "View":
         height, width = pixels.shape[:2]
         size = max(round(width * zoom), 1), max(round(height * zoom), 1)
         return cls(resized(pixels, size), white, (size[0] / width, size[1] / height), origin)
+
+    def shrunk(self, zoom: float) -> "View":
+        small = View.of(self.pixels, self.white, zoom)
+        scale = self.scale[0] * small.scale[0], self.scale[1] * small.scale[1]
+        return View(small.pixels, self.white, scale, self.origin, coarse=True)
 
     def inward(self, xyxy: np.ndarray) -> np.ndarray:
         return (xyxy - np.tile(self.origin, 2)) * np.tile(self.scale, 2)

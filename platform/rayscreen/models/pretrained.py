@@ -1,5 +1,9 @@
 """Pretrained weights: the one thing ever fetched from a host that the user did not name, and only once."""
 
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import huggingface_hub
 import safetensors
 import safetensors.torch
@@ -8,7 +12,7 @@ from torch import Tensor
 from rayscreen.io import storage
 from rayscreen.io.errors import InputError
 
-_FILE = "model.safetensors"
+_FILE, _CONFIG = "model.safetensors", "config.json"
 
 
 def pretrained_weights(name: str, like: dict[str, Tensor], setting: str = "backbone") -> dict[str, Tensor]:
@@ -26,17 +30,39 @@ def pretrained_weights(name: str, like: dict[str, Tensor], setting: str = "backb
     return {key: weights[key] for key in like}
 
 
-def _locate(name: str, key: str) -> str:
+@contextmanager
+def pretrained_folder(name: str, setting: str) -> Iterator[str]:
+    """A local folder with a transformers model's config and weights, from a hub name or any folder."""
+    if storage.is_folder(name):
+        urls = [storage.join(name, file) for file in (_CONFIG, _FILE)]
+    elif _is_hub_name(name):
+        urls = [_from_hub(name, file, f"{_CONFIG} and {_FILE}", "their folder", setting) for file in (_CONFIG, _FILE)]
+    else:
+        raise InputError("is neither a folder nor a model hub's name", name)
+    with tempfile.TemporaryDirectory(prefix="rayscreen-") as folder:
+        for file, url in zip((_CONFIG, _FILE), urls):
+            storage.write(storage.join(folder, file), storage.read_bytes(url))
+        yield folder
+
+
+def _locate(name: str, setting: str) -> str:
     if storage.is_folder(name):
         return storage.join(name, _FILE)
-    if name.count("/") != 1 or name.endswith(".safetensors") or name.startswith((".", "/", "~")):
-        return name
+    return _from_hub(name, _FILE, _FILE, "that file", f"`{setting}` in --config") if _is_hub_name(name) else name
+
+
+def _is_hub_name(name: str) -> bool:
+    path_like = name.endswith(".safetensors") or name.startswith((".", "/", "~"))
+    return name.count("/") == 1 and not path_like
+
+
+def _from_hub(name: str, file: str, needed: str, place: str, setting: str) -> str:
     try:
         # `hf_hub_download` alone would ask the hub for a newer revision every time.
-        cached = huggingface_hub.try_to_load_from_cache(name, _FILE)
-        return cached if isinstance(cached, str) else huggingface_hub.hf_hub_download(name, _FILE)
+        cached = huggingface_hub.try_to_load_from_cache(name, file)
+        return cached if isinstance(cached, str) else huggingface_hub.hf_hub_download(name, file)
     except Exception as error:  # of the hub's client, or of the HTTP library under it
         raise InputError(
-            f"cannot download {name} ({type(error).__name__}). On an offline machine, copy its {_FILE} "
-            f"from huggingface.co and name that file as `{key}` in --config"
+            f"cannot download {name} ({type(error).__name__}). On an offline machine, copy its {needed} "
+            f"from huggingface.co and name {place} as {setting}"
         ) from None

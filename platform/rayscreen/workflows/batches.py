@@ -11,7 +11,8 @@ Item = TypeVar("Item")
 Output = TypeVar("Output")
 
 FEW = 64  # items that are done before a private Ray would have started
-FEW_IMAGES = 400
+FEW_IMAGES = 400  # the same for images to screen
+FEW_READS = 2000  # and for images that are only decoded
 
 
 def run_each(

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from rayscreen.annotations.sets import alarming
 from rayscreen.config import require
 from rayscreen.evaluation.calibration import threshold_finding, threshold_for
 from rayscreen.evaluation.summary import Summary
@@ -85,7 +86,7 @@ def calibrate(
 
 
 def _spelt_as(wanted: Sequence[str], classes: Sequence[str]) -> tuple[str, ...]:
-    known = {name.casefold(): name for name in classes if name.casefold() != "person"}
+    known = {name.casefold(): name for name in alarming(classes)}
     for name in wanted:
         require(name.casefold() in known, f"--alarm-on cannot be {name}: it is among {some([*known.values()], 20)}")
     return tuple(dict.fromkeys(known[name.casefold()] for name in wanted))
@@ -106,13 +107,13 @@ def _for_scans(model: ModelFolder, data: str, labels: str | None, target: Target
     return _Chosen(threshold, rule, metrics, headlines(metrics), seen, measured.omissions)
 
 
-def _for_images(model: ModelFolder, alarming: tuple[str, ...], data: str, clear: str | None, target: Target) -> _Chosen:
+def _for_images(model: ModelFolder, classes: tuple[str, ...], data: str, clear: str | None, target: Target) -> _Chosen:
     from rayscreen.detection.metrics import headlines
     from rayscreen.workflows.detection.evaluate import measure, open_detector
     from rayscreen.workflows.detection.sets import labelled_images
 
     screener = open_detector(model.url)
-    screener.point = replace(screener.point, alarm_classes=alarming)
+    screener.point = replace(screener.point, alarm_classes=classes)
     measured = measure(screener, labelled_images(data, clear))
     scored = measured.scored
     passed = scored.image_scores[scored.clear & scored.reliable]

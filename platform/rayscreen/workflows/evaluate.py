@@ -14,31 +14,54 @@ def evaluate(
     out: str | None = None,
     threshold: float | None = None,
     clear: str | None = None,
+    keypoints: str | None = None,
     labels: str | None = None,
     scanner: str | None = None,
 ) -> Evaluation:
     """`out` gets the report, the metrics and the predictions."""
-    lane = ModelFolder.open(model).card.lane
+    folder = ModelFolder.open(model)
+    lane = folder.card.lane
     if out and storage.exists(out) and not storage.is_folder(out):
         raise InputError("--out is a folder for the report, but this is a file", out)
     if lane == "body":
         from rayscreen.workflows.body.evaluate import evaluate_scans
 
-        refuse_options("a body model", clear=clear)
+        refuse_options("a body model", clear=clear, keypoints=keypoints)
         return evaluate_scans(model, data, labels=labels, out=out, threshold=threshold, scanner=scanner)
+    refuse_options(f"a {lane} model", labels=labels, scanner=scanner)
+    if folder.card.method == "carrier" and _holds_pairs(data):
+        from rayscreen.workflows.carrier.evaluate import evaluate_pairs
+
+        refuse_options("pairs; evaluate on images with boxes for that", clear=clear, threshold=threshold)
+        return evaluate_pairs(folder, data, keypoints=keypoints, out=out)
     from rayscreen.workflows.detection.evaluate import evaluate_boxes
 
-    refuse_options(f"a {lane} model", labels=labels, scanner=scanner)
+    refuse_options("images with boxes", keypoints=keypoints)
     return evaluate_boxes(model, data, clear=clear, out=out, threshold=threshold)
 
 
-def score(truth: str, predictions: str, threshold: float = 0.5, clear: str | None = None) -> Evaluation:
+def _holds_pairs(data: str) -> bool:
+    from rayscreen.carrier.sets import pairs_file
+
+    return pairs_file(data, "test") is not None
+
+
+def score(
+    truth: str, predictions: str, threshold: float = 0.5, clear: str | None = None, keypoints: str | None = None
+) -> Evaluation:
+    """The predictions' form says what is scored: zones, boxes or pairs."""
     require(0 < threshold < 1, "--threshold must lie between 0 and 1")
-    if storage.suffix(predictions) == ".json" or storage.is_folder(truth):
+    if storage.suffix(predictions) in (".json", ".jsonl"):
         from rayscreen.workflows.detection.evaluate import score_boxes
 
+        refuse_options("boxes", keypoints=keypoints)
         return score_boxes(truth, predictions, threshold, clear)
+    refuse_options("a table", clear=clear)
+    if b"person_x1" in storage.read_range(predictions, 0, 2**14).lower() or storage.is_folder(truth):
+        from rayscreen.workflows.carrier.evaluate import score_pairs
+
+        return score_pairs(truth, predictions, threshold, keypoints)
     from rayscreen.workflows.body.evaluate import score_zones
 
-    refuse_options("a table", clear=clear)
+    refuse_options("zones", keypoints=keypoints)
     return score_zones(truth, predictions, threshold)

@@ -73,11 +73,17 @@ class Checked:
     clear: int = 0  # unlabelled threat-free images, beside the items
     splits: dict[str, int] = field(default_factory=dict)
     near_duplicates: list[list[str]] = field(default_factory=list)
+    pairs: int = 0
 
 
 def duplicate_problem(group: Sequence[str], exact: bool = True, splits: Collection[str] = ()) -> Problem:
     across = f", across the splits {' and '.join(sorted(splits))}" if len(splits) > 1 else ""
     return Problem(group[0], f"is a {'' if exact else 'near-'}duplicate of {some(group[1:])}{across}")
+
+
+def leak_problems(images: Sequence[str]) -> list[Problem]:
+    message = f"{len(images)} images have near-duplicates in training, which flatters validation: {some(images, 3)}"
+    return [Problem("the validation split", message)] if images else []
 
 
 def refuse_options(what: str, **options: object) -> None:

@@ -9,6 +9,8 @@ _OPTIONS = {
     "raadnet": ("labels", "refine", "pose", "scanner"),
     "pose": (),
     "baggage": ("val", "clear", "from_"),
+    "firearm": ("val", "clear", "from_"),
+    "carrier": ("val", "firearm", "people"),
 }
 
 
@@ -26,6 +28,14 @@ def train(method: str, data: str, run: Run, **options: Any) -> Trained:
         from rayscreen.workflows.body.train_pose import train_pose
 
         return train_pose(data, run)
+    if method == "carrier":
+        from rayscreen.workflows.carrier.train import train_carrier
+
+        return train_carrier(data, run, **given)
+    if method == "firearm":
+        from rayscreen.workflows.carrier.train_firearm import FirearmTraining
+
+        return FirearmTraining(data, run, **given)()
     from rayscreen.workflows.baggage.train import BaggageTraining
 
     return BaggageTraining(data, run, **given)()

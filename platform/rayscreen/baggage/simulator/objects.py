@@ -70,7 +70,11 @@ def shoe(rng: Generator) -> list[Part]:
 def cable(rng: Generator) -> list[Part]:
     headings = np.cumsum(rng.normal(rng.uniform(0.1, 0.35), 0.2, 70))
     path = np.cumsum(10 * np.column_stack([np.cos(headings), np.sin(headings)]), axis=0)
-    return [stroke(path, STEEL, 0.9, 2), slab(*xy(path[0]), 40, 30, GLASS, 14), slab(*xy(path[0] + 8), 18, 16, STEEL, 6)]
+    return [
+        stroke(path, STEEL, 0.9, 2),
+        slab(*xy(path[0]), 40, 30, GLASS, 14),
+        slab(*xy(path[0] + 8), 18, 16, STEEL, 6),
+    ]
 
 
 def device(rng: Generator, width: float = 72, height: float = 145) -> list[Part]:

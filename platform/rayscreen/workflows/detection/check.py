@@ -8,11 +8,9 @@ from rayscreen.annotations.sets import Annotated, BoxSet
 from rayscreen.detection.duplicates import digest, near_duplicates, thumbnail
 from rayscreen.io.errors import InputError, Problem
 from rayscreen.io.images import read_picture
-from rayscreen.workflows.batches import run_each
+from rayscreen.workflows.batches import FEW_READS, run_each
 from rayscreen.workflows.detection.sets import clear_images
 from rayscreen.workflows.outcomes import Checked, duplicate_problem
-
-_FEW = 2000  # images that are decoded before a private Ray would have started
 
 
 def check_boxes(found: BoxSet) -> Checked:
@@ -44,7 +42,7 @@ def check_images(folder: str) -> Checked:
 
 def compare(images: list[Annotated]) -> tuple[list[Problem], list[list[str]], list[Problem]]:
     """The unreadable images, the groups of near-duplicates, and a line for each group."""
-    done = list(run_each("Reading", lambda: _fingerprint, [image.url for image in images], _FEW))
+    done = list(run_each("Reading", lambda: _fingerprint, [image.url for image in images], FEW_READS))
     read = [(image, *it) for image, it in zip(images, done) if not isinstance(it, Problem)]
     members = defaultdict(list)
     for it, number in zip(read, near_duplicates(np.array([it[2] for it in read])) if read else ()):

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from rayscreen.annotations.predictions import read_predictions, write_predictions
-from rayscreen.annotations.sets import Annotated
+from rayscreen.annotations.sets import Annotated, alarming
 from rayscreen.baggage import audit
 from rayscreen.baggage.screener import BaggageScreener
 from rayscreen.detection.duplicates import digest
 from rayscreen.detection.metrics import Scored, headlines
-from rayscreen.detection.screener import PERSON, DetectionScreener, Sighting
+from rayscreen.detection.screener import DetectionScreener, Sighting
 from rayscreen.evaluation.summary import Summary, provenance
 from rayscreen.io import storage
 from rayscreen.io.errors import InputError, Problem, some
@@ -50,7 +50,7 @@ def measure(screener: DetectionScreener, data: Labelled) -> Measured:
     sightings = [sighting for sighting, _, _ in looked]
     scored = Scored(
         (*screener.classes, *others),
-        (*screener.point.alarm_classes, *(name for name in others if name.casefold() != PERSON)),
+        (*screener.point.alarm_classes, *alarming(others)),
         [replace(image, height=size[0], width=size[1]) for image, (_, size, _) in zip(data.images, looked)],
         [it.found for it in sightings],
         np.array([it.doubt is None for it in sightings]),
@@ -108,6 +108,5 @@ def score_boxes(truth: str, predictions: str, threshold: float, clear: str | Non
     data = labelled_images(truth, clear)
     images: Sequence[Annotated] = data.images
     found, names, strangers = read_predictions(predictions, images, data.categories)
-    alarming = tuple(name for name in names if name.casefold() != PERSON)
-    metrics = Scored(names, alarming, images, found, np.ones(len(images), bool), threshold).metrics()
+    metrics = Scored(names, alarming(names), images, found, np.ones(len(images), bool), threshold).metrics()
     return Evaluation(metrics, Summary(headlines(metrics)), replace(data.omissions, unlabelled=strangers))

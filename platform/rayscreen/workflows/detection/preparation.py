@@ -17,11 +17,11 @@ from rayscreen.detection.examples import Example
 from rayscreen.detection.views import Framing
 from rayscreen.evaluation.folds import hold_out
 from rayscreen.io import storage
-from rayscreen.io.errors import InputError, Problem, some
+from rayscreen.io.errors import InputError, Problem
 from rayscreen.io.images import read_picture
-from rayscreen.workflows.batches import run_each
+from rayscreen.workflows.batches import FEW_READS, run_each
 from rayscreen.workflows.detection.sets import clear_images, merged
-from rayscreen.workflows.outcomes import Omissions
+from rayscreen.workflows.outcomes import Omissions, leak_problems
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def prepare(
     """The images that could be read, and the rest."""
     items = [(storage.join(folder, str(index)), image) for index, image in enumerate(listed.images)]
     work = partial(_prepare_one, listed.classes, framing, inspect)
-    done = list(run_each("Preparing", lambda: work, items))
+    done = list(run_each("Preparing", lambda: work, items, FEW_READS))
     prepared = [it for it in done if isinstance(it, Prepared)]
     boxed = {it.digest: it.image for it in prepared if it.image.labels}
     for it in prepared:
@@ -112,5 +112,4 @@ def split(prepared: list[Prepared], classes: int, settings: DetectorConfig) -> t
     )
     trained = Counter(groups[~held])
     leaks = [it.image.url for it, group, mine in zip(prepared, groups, given) if mine and trained[group]]
-    message = f"{len(leaks)} images have near-duplicates in training, which flatters validation: {some(leaks, 3)}"
-    return held, [Problem("the validation split", message)] if leaks else []
+    return held, leak_problems(leaks)

@@ -22,6 +22,7 @@ from rayscreen.workflows.screening import Screening
 _PICTURE = ".screened.jpg"
 _CORNERS = ("x1", "y1", "x2", "y2")
 _COLUMNS = ("input", "decision", "reason", "label", "score", *_CORNERS)
+_CARRIER_COLUMNS = (*(f"person_{corner}" for corner in _CORNERS), "carrier_score")
 
 
 class ImageScreening(Screening):
@@ -48,7 +49,8 @@ class ImageScreening(Screening):
         if storage.suffix(out) == ".jsonl":
             super().write(out, results)
         elif storage.suffix(out) == ".csv":
-            write_table(out, _COLUMNS, (row for result in results for row in _rows(result)))
+            columns = _COLUMNS + _CARRIER_COLUMNS * ("people" in self.screener.model.card.preprocessing)
+            write_table(out, columns, (row[: len(columns)] for result in results for row in _rows(result)))
         else:
             names = self.screener.classes
             images = zip(map(pairing.stem, self.images), self.images, self.found)
@@ -84,4 +86,5 @@ def _is_output(url: str) -> bool:
 def _rows(result: Result) -> Iterator[list[object]]:
     for finding in result.to_json()["findings"] or [{}]:
         found = [finding.get("label"), finding.get("score"), *(finding.get("box") or [None] * 4)]
-        yield [result.input, result.decision, result.reason, *found]
+        carrier = [*(finding.get("person_box") or [None] * 4), finding.get("carrier_score")]
+        yield [result.input, result.decision, result.reason, *found, *carrier]

@@ -2,8 +2,13 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
+from rayscreen.annotations import pairing
 from rayscreen.annotations.reading import read_boxes
 from rayscreen.annotations.sets import Annotated
+from rayscreen.carrier.pairs import PairSet
+from rayscreen.carrier.sets import pairs_file, read_pair_set
 from rayscreen.io import storage
 from rayscreen.io.errors import InputError
 from rayscreen.io.images import find_images, is_image
@@ -41,6 +46,18 @@ def merged(boxed: list[Annotated], clear: list[Annotated]) -> list[Annotated]:
 def labelled_images(data: str, clear: str | None) -> Labelled:
     if clear and storage.absolute(clear) == storage.absolute(data):
         return Labelled(clear_images(clear), {}, Omissions())
+    if not storage.is_folder(data) and pairs_file(data, "test"):
+        return _objects_of(read_pair_set(data, "test").sound(), clear)
     found = read_boxes(data, skip=clear).sound().for_measuring()
     images = merged(found.images, clear_images(clear) if clear else found.clear)
     return Labelled(images, found.categories, Omissions(found.rejected, problems=found.problems))
+
+
+def _objects_of(pairs: PairSet, clear: str | None) -> Labelled:
+    images = [
+        Annotated(it.url, pairing.stem(it.name), 0, 0, it.objects, it.names, np.zeros(len(it.names), bool))
+        for it in pairs.photos
+    ]
+    classes = sorted({name for image in images for name in image.labels}, key=str.casefold)
+    images = merged(images, clear_images(clear) if clear else [])
+    return Labelled(images, dict(enumerate(classes, start=1)), Omissions(problems=pairs.problems))

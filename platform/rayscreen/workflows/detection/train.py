@@ -8,13 +8,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from rayscreen import boxes, config
-from rayscreen.annotations.sets import Annotated
+from rayscreen.annotations.sets import Annotated, alarming
 from rayscreen.detection import operating
 from rayscreen.detection.config import DetectorConfig
 from rayscreen.detection.detector import PART, disagreement
 from rayscreen.detection.examples import FINER, Example
-from rayscreen.detection.metrics import headlines
-from rayscreen.detection.screener import PERSON, calibrated_detections
+from rayscreen.detection.metrics import Scored, headlines
+from rayscreen.detection.screener import calibrated_detections
 from rayscreen.detection.task import DetectionTask
 from rayscreen.detection.views import Framing, View, network_input
 from rayscreen.evaluation.summary import Summary, percent
@@ -22,12 +22,15 @@ from rayscreen.io import storage
 from rayscreen.io.errors import InputError
 from rayscreen.models.export import export
 from rayscreen.models.folder import Calibration, Card, ModelFolder, OperatingPoint, Part
+from rayscreen.models.quantize import quantized
 from rayscreen.training.loop import Fit
 from rayscreen.workflows.detection.evaluate import all_metrics, measure, open_detector
 from rayscreen.workflows.detection.preparation import Listed, Prepared, prepare, split
 from rayscreen.workflows.detection.sets import Labelled
 from rayscreen.workflows.outcomes import Omissions, Trained
 from rayscreen.workflows.runs import Run
+
+_RANGED, _COMPARED, _MOST_LOST = 16, 200, 0.01  # images that set 8-bit ranges, images that test them, and AP50
 
 
 @dataclass(frozen=True)
@@ -64,8 +67,7 @@ class DetectorTraining(ABC):
         self.run.check_folder()
         start = self._starting_point()
         listed = Listed.of(self.data, self.val, self.clear)
-        alarming = tuple(name for name in listed.classes if name.casefold() != PERSON)
-        config.require(bool(alarming), f"the data's only class is {PERSON}, which never alarms")
+        config.require(bool(alarming(listed.classes)), "the data's only class is person, which never alarms")
         framing = self.framing(settings, [image for image in listed.images if not image.clear])
         prepared, unreadable = prepare(listed, framing, lambda it: self.inspect(framing, it), self.run.work("images"))
         held, leaks = split(prepared, len(listed.classes), settings)
@@ -95,9 +97,12 @@ class DetectorTraining(ABC):
                 "familiarity": config.to_plain(self.familiarity([it.looks for it in prepared], threat_area)),
             },
             calibration=Calibration(),
-            operating_point=OperatingPoint(0.5, "", alarming, 0),
+            operating_point=OperatingPoint(0.5, "", alarming(listed.classes), 0),
         )
-        parts = {PART: _exported(task, outcome.weights)}
+        part = _exported(task, outcome.weights)
+        if settings.int8:
+            card, part = self._cheaper(card, part, task, [it.image for it in validated + trained if it.image.labels])
+        parts = {PART: part}
         card = self._calibrated(card, parts, [it.image for it in validated], settings.false_alarm_rate)
         omissions = Omissions(listed.omissions.rejected + unreadable, problems=leaks + listed.omissions.problems)
         return Trained(self.run.finish(card, parts), _summary(card), omissions)
@@ -111,20 +116,39 @@ class DetectorTraining(ABC):
             raise InputError("is both the model to start from and the folder to write to", self.from_)
         return model
 
-    def _calibrated(self, card: Card, parts: dict[str, Part], images: list[Annotated], rate: float) -> Card:
+    def _scored(self, card: Card, parts: dict[str, Part], images: list[Annotated]) -> Scored:
         """By the exported model on the original files, just as it will screen."""
         draft = ModelFolder.write(self.run.work("draft"), card, parts)
-        raw = measure(open_detector(draft.url), Labelled(images, {}, Omissions())).scored
+        return measure(open_detector(draft.url), Labelled(images, {}, Omissions())).scored
+
+    def _cheaper(self, card: Card, part: Part, task: DetectionTask, images: list[Annotated]) -> tuple[Card, Part]:
+        """Validation images come first, and training images make up the number that so small a loss needs."""
+        examples = task.cropper.examples
+        shown = [_shown(task, example) for example in examples[:: max(len(examples) // _RANGED, 1)]]
+        cheap = replace(part, graph=quantized(part.graph, shown, "trunk"))
+        exact, rounded = (
+            self._scored(card, {PART: it}, images[:_COMPARED]).precision.ap50 or 0 for it in (part, cheap)
+        )
+        kept = exact - rounded < _MOST_LOST
+        record = {"int8": kept, "ap50_lost_to_int8": exact - rounded}
+        return replace(card, preprocessing=card.preprocessing | record), cheap if kept else part
+
+    def _calibrated(self, card: Card, parts: dict[str, Part], images: list[Annotated], rate: float) -> Card:
+        raw = self._scored(card, parts, images)
         calibration = operating.calibration(raw)
         scored = replace(raw, found=[calibrated_detections(it, calibration) for it in raw.found])
         card = replace(card, calibration=calibration, operating_point=operating.operating_point(scored, rate))
-        screener = open_detector(ModelFolder.write(draft.url, card, parts).url)
+        screener = open_detector(ModelFolder.write(self.run.work("draft"), card, parts).url)
         return replace(card, metrics=all_metrics(screener, replace(scored, threshold=screener.threshold)))
 
 
+def _shown(task: DetectionTask, example: Example) -> np.ndarray:
+    view = View.of(example.rows(), example.white, 1 / FINER)
+    return network_input(view.pixels[:1024, :1024], view.white, task.cropper.void)
+
+
 def _exported(task: DetectionTask, weights: dict) -> Part:
-    views = [View.of(example.rows(), example.white, 1 / FINER) for example in task.held_out[:3]]
-    examples = [(network_input(view.pixels, view.white, task.cropper.void),) for view in views]
+    examples = [(_shown(task, example),) for example in task.held_out[:3]]
     return export(task.averaged(weights), examples, free_axes=[(1, 2)], difference=disagreement)
 
 

@@ -1,0 +1,119 @@
+"""Which way of using clear bags finds the most threats at the checkpoint, at equal false alarms?
+
+    python benchmarks/adaptation.py WORK [--sixray FOLDER]
+
+Every variant trains on the same number of crops. The simulator's checkpoint bags hold true threats. SIXray's hold
+none, so threats are projected into them; only its training folders are used, a fifth of them held out.
+"""
+
+import argparse
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from common import print_table, rayscreen, train_here, trials, verdict
+from rayscreen.baggage.config import PRESETS
+from rayscreen.evaluation.calibration import threshold_for
+from rayscreen.workflows.detection.evaluate import measure, open_detector
+from rayscreen.workflows.detection.sets import labelled_images
+
+VARIANTS = {
+    "baseline": {"method": "baseline", "projection": False},
+    "naive": {"method": "naive", "projection": False},
+    "instance": {"method": "instance", "projection": False},
+    "instance_image": {"method": "instance_image", "projection": False},
+    "projection": {"method": "naive", "projection": True},
+}
+SEEDS = (0, 1, 2)
+BAGS, CROPS, EPOCHS, FALSE_ALARMS = 300, 9000, 2, 0.1
+
+
+def settings(variant: str, seed: int, images: float) -> dict:
+    return VARIANTS[variant] | {
+        "schedule": {"epochs": EPOCHS, "seed": seed},
+        "augmentation": {"crops_per_image": round(CROPS / EPOCHS / images)},
+        "false_alarm_rate": FALSE_ALARMS,
+        "int8": False,
+    }
+
+
+def on_simulator(work: Path, variant: str, seed: int) -> dict:
+    bags = work / f"bags{seed}"
+    changes = settings(variant, seed, 0.8 * BAGS) | {"validation_share": 0.2, "clear_validation_share": 0.05}
+    model = train_here("baggage", bags, work / f"simulator-{variant}-{seed}", "fast", changes)
+    screener = open_detector(model.url)
+    scored = measure(screener, labelled_images(str(bags), None)).scored
+    threshold = threshold_for(scored.image_scores[scored.clear], FALSE_ALARMS)
+    metrics = replace(scored, threshold=threshold).metrics()
+    return {
+        "staged_ap50": model.card.metrics["ap50"],
+        "checkpoint_ap50": metrics["ap50"],
+        "checkpoint": metrics["pd"],
+        "discriminator": model.card.history[0][-1].get("train_image_accuracy"),
+    }
+
+
+def on_sixray(work: Path, variant: str, sixray: Path) -> dict:
+    changes = settings(variant, 0, 0.8 * len(list(sixray.glob("train/*.xml")))) | {"validation_share": 0.2}
+    clear = str(sixray / "clear_train")
+    card = train_here("baggage", sixray / "train", work / f"sixray-{variant}-0", "fast", changes, clear=clear).card
+    audit = card.metrics["audit"]
+    return {
+        "staged_ap50": card.metrics["ap50"],
+        "staged": audit["staged"],
+        "projected_into_staged": audit["projected_into_staged"],
+        "checkpoint": audit["projected_into_checkpoint"],
+        "discriminator": card.history[0][-1].get("train_image_accuracy"),
+    }
+
+
+def cell(values: list) -> str:
+    if values[0] is None:
+        return ""
+    spread = f" ({min(values):.2f} to {max(values):.2f})" if len(values) > 1 else ""
+    return f"{np.mean(values):.2f}{spread}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", type=Path)
+    parser.add_argument("--sixray", type=Path)
+    parser.add_argument("--trial", help=argparse.SUPPRESS)
+    given = parser.parse_args()
+    if given.trial:
+        data, variant, seed = given.trial.split("-")
+        simulated = data == "simulator"
+        print(
+            json.dumps(
+                on_simulator(given.work, variant, int(seed))
+                if simulated
+                else on_sixray(given.work, variant, given.sixray)
+            )
+        )
+        return
+    for seed in SEEDS:
+        if not (given.work / f"bags{seed}").exists():
+            rayscreen("simulate", "baggage", given.work / f"bags{seed}", "--count", BAGS, "--seed", 100 + seed)
+    seeds = ({"sixray": (0,)} if given.sixray else {}) | {"simulator": SEEDS}
+    results = trials(given.work, [f"{data}-{it}-{seed}" for data in seeds for seed in seeds[data] for it in VARIANTS])
+    fast, targets = PRESETS["fast"], {}
+    default = next(
+        name for name, it in VARIANTS.items() if it == {"method": fast.method, "projection": fast.projection}
+    )
+    for data in seeds:
+        runs = {variant: [results[f"{data}-{variant}-{seed}"] for seed in seeds[data]] for variant in VARIANTS}
+        keys = list(runs["baseline"][0])
+        print_table(
+            [data, *keys], [[name, *(cell([it[key] for it in own]) for key in keys)] for name, own in runs.items()]
+        )
+        misses = {name: 1 - np.mean([it["checkpoint"] for it in own]) for name, own in runs.items()}
+        targets[f"{data}: the default, {default}, misses fewest"] = misses[default] == min(misses.values())
+        share = misses[default] / misses["baseline"]
+        targets[f"{data}: it has at most half the baseline's misses ({share:.2f})"] = share <= 0.5
+    verdict(targets)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The carrier lane: firearms in photos, and who carries each, by E-HFPL."""

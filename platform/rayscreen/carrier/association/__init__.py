@@ -1,0 +1,1 @@
+"""Telling which person, if any, holds an object."""

@@ -1,0 +1,49 @@
+"""Scoring a photo's pairs with a model folder."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from rayscreen.carrier.association import inputs
+from rayscreen.config import from_plain
+from rayscreen.models.folder import ModelFolder
+from rayscreen.models.runtime import Network
+
+
+class Scorer:
+    """It is told a photo's boxes and its objects' groups, and never which pairs a table lists."""
+
+    def __init__(self, model: ModelFolder) -> None:
+        self.model = model
+        self.association = from_plain(model.card.preprocessing["association"], inputs.Association)
+
+    def __call__(
+        self, pixels: np.ndarray | None, people: np.ndarray, objects: np.ndarray, names: Sequence[str]
+    ) -> np.ndarray:
+        """(objects, people) scores, which are 0 for all but each object's likeliest carrier."""
+        scores = np.zeros((len(objects), len(people)))
+        if not scores.size:
+            return scores
+        (order, present), groups = inputs.candidates(people, objects), self.association.group_of(names)
+        held, by = np.nonzero(present)[0], order[present]
+        if self.association.architecture == "paper":
+            assert pixels is not None
+            for thing, person in zip(held, by):
+                crop = inputs.paired_box(pixels, people[person], objects[thing], self.association.size)
+                scores[thing, person] = self._pairs(*crop, groups[thing])[0].item()
+        else:
+            shown = [people[order].astype(np.float32), present, objects.astype(np.float32), groups]
+            if self.association.sees_pixels:
+                assert pixels is not None
+                shown.append(inputs.appearance(self._encoder, pixels, people[order], objects))
+            scores[held, by] = self._pairs(*shown)[0][present]
+        return inputs.one_carrier(scores)
+
+    @cached_property
+    def _pairs(self) -> Network:
+        return Network(self.model.graph(inputs.PART))
+
+    @cached_property
+    def _encoder(self) -> Network:
+        return Network(self.model.graph(inputs.ENCODER))

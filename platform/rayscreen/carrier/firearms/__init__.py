@@ -1,0 +1,1 @@
+"""Finding firearms in photos."""

@@ -1,0 +1,29 @@
+"""Settings of `train firearm`."""
+
+from rayscreen.detection.config import Augmentation, DetectorConfig
+from rayscreen.training.schedule import Schedule
+
+PRESETS = {
+    "fast": DetectorConfig(
+        architecture="fast",
+        backbone="resnet18",
+        weights="timm/resnet18.a1_in1k",
+        size=352,
+        schedule=Schedule(epochs=12, batch_size=8, learning_rate=1e-3, weight_decay=0.05),
+        augmentation=Augmentation(
+            crop=192, crops_per_image=16, zoom=1.8, turned=0.5, turn_degrees=45, colour=1, pasted=0.5
+        ),
+        clear_share=0.35,
+        false_alarm_rate=0.05,
+    ),
+    "paper": DetectorConfig(
+        architecture="paper",
+        backbone="resnet101",
+        weights="timm/resnet101.a1_in1k",
+        size=640,
+        schedule=Schedule(epochs=24, batch_size=8, learning_rate=1e-4, weight_decay=0.05),
+        augmentation=Augmentation(crop=608, crops_per_image=2, zoom=1.5, turned=0, turn_degrees=0, colour=0.5),
+        clear_share=0.3,
+        false_alarm_rate=0.05,
+    ),
+}

@@ -1,0 +1,67 @@
+"""A photo as the detectors see it, and whether it shows enough to be called clear."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+import cv2
+import numpy as np
+
+from rayscreen.detection.screener import Unfamiliar
+from rayscreen.detection.views import View, resized, unit_range
+
+_MOST_ZOOM = 3.0
+_LEAST_SIDE = 48
+_STEP = 2.2  # between the scales of a large photo's views, within the range of sizes that training covers
+
+
+@dataclass(frozen=True)
+class PhotoFraming:
+    """A photo has no fixed scale, so each is brought to one area."""
+
+    size: int  # the side of a square of that area
+    largest: float = math.inf  # the side of a square as large as all but a tenth of the training photos
+
+    void: ClassVar[float] = 0.45
+
+    def view(self, pixels: np.ndarray, finer: float = 1.0) -> View:
+        zoom = min(self.size / math.sqrt(pixels.shape[0] * pixels.shape[1]), _MOST_ZOOM)
+        return View.of(pixels, white_of(pixels), zoom * finer)
+
+    def views(self, pixels: np.ndarray) -> list[View]:
+        """A photo far larger than those trained on is also seen more finely, or a small firearm would vanish."""
+        excess = math.sqrt(pixels.shape[0] * pixels.shape[1]) / max(self.largest, self.size)
+        steps = math.floor(math.log(max(excess, 1), _STEP))
+        return [self.view(pixels, _STEP**step) for step in range(steps + 1)]
+
+
+def white_of(pixels: np.ndarray) -> float:
+    """Deep images seldom use all 16 bits."""
+    return 255.0 if pixels.dtype == np.uint8 else float(2 ** max(int(pixels.max()).bit_length(), 8) - 1)
+
+
+def doubt_about(view: View) -> str | None:
+    """What keeps a photo from being clear, though a firearm found in it still counts."""
+    pixels = unit_range(resized(view.pixels, (256, 256)), view.white)
+    grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+    smooth = cv2.GaussianBlur(grey, (0, 0), 1.5)  # so that a sensor's noise is not taken for a scene
+    darkest, brightest = np.percentile(smooth[::2, ::2], [0.5, 99.5])
+    if brightest < 0.15:
+        raise Unfamiliar("is too dark to show anything; is the camera covered?")
+    if brightest - darkest < 0.1:
+        raise Unfamiliar("is blank; is the camera covered?")
+    if (grey - smooth).var() > 2 * smooth.var():
+        raise Unfamiliar("is noise, and not a photo")
+    if min(view.pixels.shape[0] / view.scale[1], view.pixels.shape[1] / view.scale[0]) < _LEAST_SIDE:
+        raise Unfamiliar("is too small to show a firearm")
+    detail = np.abs(smooth - cv2.GaussianBlur(smooth, (0, 0), 1.5))
+    if np.percentile(detail[::2, ::2], 99) < 0.005:
+        return "is too blurred to show a firearm; is the camera covered?"
+    hidden = (detail.reshape(8, 32, 8, 32).max(axis=(1, 3)) < 0.004) & (cv2.resize(smooth, (8, 8)) < 0.15)
+    if hidden.mean() > 0.6:
+        return "is mostly black; is the camera covered?"
+    least, most = pixels[::2, ::2].min(axis=-1), pixels[::2, ::2].max(axis=-1)
+    belt = (np.concatenate([least[0], least[-1], least[:, 0], least[:, -1]]) > 0.8).mean()
+    if belt > 0.6 and (most - least > 0.1)[least < 0.7].sum() > 0.8 * (least < 0.7).sum():  # all colour, no shadow
+        return "looks like an X-ray image or a drawing, and not a photo"
+    return None

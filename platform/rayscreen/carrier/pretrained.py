@@ -1,0 +1,58 @@
+"""The lane's pretrained transformers, as networks from (1, height, width, 3) in 0 to 1."""
+
+from typing import Any
+
+import torch
+import transformers
+from torch import Tensor, nn
+
+from rayscreen.io.errors import InputError
+from rayscreen.models.pretrained import pretrained_folder
+from rayscreen.training.layers import imagenet_normalised
+
+
+def _load(kind: Any, name: str, setting: str) -> Any:
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    with pretrained_folder(name, setting) as folder:
+        try:
+            model, report = kind.from_pretrained(
+                folder, attn_implementation="eager", use_safetensors=True, output_loading_info=True, dtype=torch.float32
+            )
+        except Exception as error:  # of transformers, safetensors or JSON
+            raise InputError(f"cannot be {setting}: {str(error).splitlines()[0]:.200}", name) from None
+    if report["missing_keys"]:
+        raise InputError(f"cannot be {setting}: it lacks the weights {sorted(report['missing_keys'])[0]}", name)
+    return model.eval()
+
+
+class PersonDetector(nn.Module):
+    """A DETR's boxes, and their (regions, 1) scores for a person."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self.model = _load(transformers.AutoModelForObjectDetection, name, "--people")
+        labels = {label.casefold(): int(index) for index, label in self.model.config.id2label.items()}
+        if "person" not in labels or self.model.config.model_type != "detr":
+            raise InputError("is not a DETR with the class person", name)
+        self.person = labels["person"]
+
+    def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        outputs = self.model(pixel_values=imagenet_normalised(image))
+        x, y, width, height = outputs.pred_boxes[0].unbind(-1)  # shares of the image's size
+        xs, ys = torch.stack([x - width / 2, x + width / 2], 1), torch.stack([y - height / 2, y + height / 2], 1)
+        xyxy = torch.stack([xs * image.shape[2], ys * image.shape[1]], 2).flatten(1)
+        return xyxy, outputs.logits[0].softmax(-1)[:, self.person, None]
+
+
+class PatchEncoder(nn.Module):
+    """A DINOv2's (patches, channels) features, row by row."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self.model = _load(transformers.AutoModel, name, "`backbone` in --config")
+        if self.model.config.model_type != "dinov2":
+            raise InputError("is not a DINOv2, which the fast architecture needs as its backbone", name)
+
+    def forward(self, image: Tensor) -> Tensor:
+        return self.model(pixel_values=imagenet_normalised(image)).last_hidden_state[0, 1:]

@@ -1,0 +1,58 @@
+"""Screening photos with a model folder: find firearms, then people and who carries each."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from rayscreen.boxes import Detections
+from rayscreen.carrier.association.scorer import Scorer
+from rayscreen.carrier.firearms.framing import PhotoFraming, doubt_about
+from rayscreen.carrier.metrics import CARRIED
+from rayscreen.carrier.people import People
+from rayscreen.config import from_plain
+from rayscreen.detection.detector import PART, detect
+from rayscreen.detection.screener import DetectionScreener, Sighting
+from rayscreen.models.folder import ModelFolder
+from rayscreen.results import BoxFinding, CarrierFinding, Result
+
+
+class CarrierScreener(DetectionScreener):
+    """A model from `train firearm` has only the first stage, and its findings name no carrier."""
+
+    def __init__(self, model: ModelFolder, **options: Any) -> None:
+        super().__init__(model, **options)
+        self.framing = from_plain(model.card.preprocessing["framing"], PhotoFraming)
+
+    def examine(self, pixels: np.ndarray) -> tuple[Detections, str | None]:
+        views = self.framing.views(pixels)
+        doubt = doubt_about(views[0])
+        return detect(self.network(PART), views, self.framing.void), doubt
+
+    def decide(self, sightings: Sequence[Sighting]) -> list[Result]:
+        """Every firearm alarms, whether or not anyone holds it. People are looked for only where there is one."""
+        return [self._with_carriers(*both) for both in zip(super().decide(sightings), sightings)]
+
+    def associate(self, pixels: np.ndarray, firearms: Detections) -> tuple[Detections, np.ndarray]:
+        """The people, and (firearms, people) scores that are 0 for all but each firearm's likeliest carrier."""
+        people = from_plain(self.model.card.preprocessing["people"], People).find(self.network, pixels)
+        names = [self.classes[kind] for kind in firearms.classes]
+        return people, self._scorer(pixels, people.xyxy, firearms.xyxy, names)
+
+    @cached_property
+    def _scorer(self) -> Scorer:
+        return Scorer(self.model)
+
+    def _with_carriers(self, result: Result, sighting: Sighting) -> Result:
+        if not result.findings or not sighting.picture or "people" not in self.model.card.preprocessing:
+            return result
+        people, scores = self.associate(sighting.picture.pixels, self.alarms(sighting.found))
+        findings = []
+        for finding, row in zip(result.findings, scores):
+            assert isinstance(finding, BoxFinding)
+            best = round(float(row.max(initial=0)), 4)
+            carrier = tuple(people.xyxy[row.argmax()].tolist()) if best >= CARRIED else None
+            findings.append(CarrierFinding(finding.label, finding.score, finding.box, carrier, best))
+        return replace(result, findings=tuple(findings))

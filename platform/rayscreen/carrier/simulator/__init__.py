@@ -1,0 +1,1 @@
+"""Simulated photos of figures with firearms and harmless things."""

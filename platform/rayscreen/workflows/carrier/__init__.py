@@ -1,0 +1,1 @@
+"""The verbs of the carrier lane that are its own."""

@@ -1,0 +1,60 @@
+"""`simulate carrier`."""
+
+import json
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from rayscreen import boxes
+from rayscreen.annotations import voc
+from rayscreen.carrier.pairs import Pair, read_pairs, write_pairs
+from rayscreen.carrier.sets import KEYPOINTS, TABLE
+from rayscreen.carrier.simulator.scenes import scene
+from rayscreen.config import require
+from rayscreen.io import storage
+from rayscreen.io.errors import InputError
+from rayscreen.io.images import write_image
+from rayscreen.workflows.batches import FEW_READS, run_each
+
+_UNARMED_EVERY = 4
+
+
+def simulate_carrier(out: str, count: int, seed: int = 0) -> dict[str, int]:
+    require(count >= 1, "--count must be 1 or more")
+    require(seed >= 0, "--seed must not be negative")
+    table, keypoints = storage.join(out, TABLE), storage.join(out, KEYPOINTS)
+    names = [f"images/sim{seed}-{index:05}.jpg" for index in range(count)]
+    if (storage.exists(table) or storage.exists(keypoints)) and not {it.image for it in read_pairs(table)} <= set(
+        names
+    ):
+        raise InputError("holds other pairs, which would be lost; simulate into another folder", table)
+    write = partial(_write, storage.absolute(out), seed)
+    done = list(run_each("Simulating", lambda: write, list(enumerate(names)), FEW_READS))
+    pairs = [pair for listed, _ in done for pair in listed]
+    write_pairs(table, pairs, "carried")
+    images = [{"id": index, "file_name": name} for index, name in enumerate(names)]
+    storage.write(
+        keypoints, json.dumps({"images": images, "annotations": [it for _, poses in done for it in poses]}).encode()
+    )
+    return {"photos": count, "pairs": len(pairs)}
+
+
+def _write(out: str, seed: int, item: tuple[int, str]) -> tuple[list[Pair], list[dict[str, Any]]]:
+    index, name = item
+    drawn = scene(np.random.default_rng([seed, index]), armed=(index + 1) % _UNARMED_EVERY > 0)
+    write_image(url := storage.join(out, name), drawn.pixels, simulated=True)
+    annotation = voc.document(storage.name(url), drawn.pixels.shape, drawn.people + drawn.firearms)
+    storage.write(url.removesuffix(".jpg") + ".xml", annotation)
+    pairs = [
+        Pair(name, person.xyxy, firearm.xyxy, firearm.label, float(carrier == number))
+        for firearm, carrier in zip(drawn.firearms, drawn.carriers)
+        for number, person in enumerate(drawn.people)
+    ]
+    poses = []
+    for person, wrists in zip(drawn.people, drawn.wrists):
+        joints = np.zeros((17, 3))
+        joints[9:11] = np.column_stack([wrists.round(1), (2, 2)])
+        bbox = [*person.xyxy[:2], *boxes.sides(np.array(person.xyxy)).round(1).tolist()]
+        poses.append({"image_id": index, "bbox": bbox, "keypoints": joints.ravel().tolist()})
+    return pairs, poses

@@ -1,0 +1,27 @@
+"""`train firearm`."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from rayscreen.annotations.sets import Annotated
+from rayscreen.carrier.firearms.config import PRESETS
+from rayscreen.carrier.firearms.crops import PhotoCropper
+from rayscreen.carrier.firearms.framing import PhotoFraming
+from rayscreen.detection.config import DetectorConfig
+from rayscreen.detection.examples import Example
+from rayscreen.detection.task import DetectionTask
+from rayscreen.workflows.detection.train import DetectorTraining
+
+
+class FirearmTraining(DetectorTraining):
+    lane, method, presets = "carrier", "firearm", PRESETS
+
+    def framing(self, settings: DetectorConfig, images: Sequence[Annotated]) -> PhotoFraming:
+        largest = np.percentile([image.height * image.width for image in images], 90) ** 0.5
+        return PhotoFraming(settings.size, round(largest))
+
+    def task(
+        self, settings: DetectorConfig, classes: tuple[str, ...], examples: list[Example], held_out: list[Example]
+    ) -> DetectionTask:
+        return DetectionTask(settings, classes, PhotoCropper(examples, classes, settings.augmentation), held_out)

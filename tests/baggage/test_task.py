@@ -1,0 +1,85 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from rayscreen import boxes
+from rayscreen.annotations.reading import read_boxes
+from rayscreen.baggage.config import PRESETS
+from rayscreen.baggage.framing import XrayFraming
+from rayscreen.baggage.projection import projected
+from rayscreen.baggage.task import BaggageTask
+from rayscreen.config import override
+from rayscreen.detection.crops import Cutting
+from rayscreen.detection.examples import Example
+from rayscreen.io.images import read_picture
+from rayscreen.training.loop import Fit
+
+NAMES = ("Gun", "Knife", "Wrench")
+
+
+@pytest.fixture(scope="module")
+def examples(bags, tmp_path_factory):
+    folder, found = tmp_path_factory.mktemp("examples"), read_boxes(str(bags))
+    return [
+        Example.write(str(folder / str(index)), read_picture(image.url).pixels, image, NAMES, XrayFraming(0.4))
+        for index, image in enumerate(found.images[-8:] + found.clear[:8])
+    ]
+
+
+def test_a_projected_threat_multiplies_its_own_transmission_and_leaves_its_old_bag_behind():
+    threat = np.ones((60, 80, 3), np.float32)
+    threat[20:40, 20:60] = (0.2, 0.4, 0.7)
+    cutting = Cutting(
+        threat * np.float32([0.9, 0.7, 0.5]), np.array([100, 100, 180, 160]), np.array([118, 118, 162, 142])
+    )
+    added = projected(cutting, np.array([[1.0, 0, -90], [0, 1, -95]]), (100, 70))
+    assert np.allclose(np.exp(-added), np.pad(threat, ((5, 5), (10, 10), (0, 0)), constant_values=1), atol=1e-3)
+
+
+@pytest.mark.parametrize(("method", "projection"), [("baseline", False), ("naive", False), ("naive", True)])
+def test_clear_bags_enter_the_detection_loss_and_hold_threats_only_by_projection(examples, method, projection):
+    task = BaggageTask(replace(PRESETS["fast"], method=method, projection=projection), NAMES, examples, [])
+    rows = task.training_rows(np.random.default_rng(0))
+    batch = task.load(rows)
+    assert len(rows) == 8 * task.config.augmentation.crops_per_image
+    assert batch["clear"].any() == (method != "baseline")
+    assert (batch["classes"][batch["clear"]] >= 0).any() == projection
+    assert torch.equal(task.load(rows[:4])["pixels"], batch["pixels"][:4]), "a row is always the same crop"
+
+
+def test_every_box_of_a_crop_holds_its_threat(tmp_path):
+    pixels = np.full((200, 200, 3), 255, np.uint8)
+    pixels[80:120, 70:130] = 20
+    (tmp_path / "a").write_bytes(pixels.tobytes())
+    box = np.array([[70.0, 80, 130, 120]])
+    example = Example(str(tmp_path / "a"), pixels.shape, "uint8", 255, box, np.zeros(1, int), np.full(1, np.nan), False)
+    config = override(PRESETS["fast"], {"augmentation": {"turned": 0, "pasted": 2, "colour": 0}})
+    cropper, counts = BaggageTask(config, NAMES, [example], []).cropper, []
+    for seed in range(40):
+        crop = cropper(example, np.random.default_rng(seed))
+        centres = np.argwhere(crop.pixels[..., 0] < 0.5)[:, ::-1] + 0.5
+        inside = boxes.intersection(boxes.around(centres, np.full(2, 2))[:, None], crop.objects.xyxy[:, 0]) > 0
+        assert inside.any(axis=1).all() and (inside.sum(axis=0) > 0.8 * boxes.area(crop.objects.xyxy[:, 0]) - 60).all()
+        counts.append(len(crop.objects.classes))
+    assert min(counts) >= 1 and max(counts) >= 3
+
+
+def test_the_paper_preset_takes_training_steps(examples, tmp_path):
+    small = {
+        "weights": None,
+        "augmentation": {"crop": 64, "crops_per_image": 1},
+        "schedule": {"epochs": 1, "batch_size": 2},
+    }
+    config = override(PRESETS["paper"], small)
+    task = BaggageTask(config, NAMES, examples[4:12], examples[:1])
+    torch.manual_seed(config.schedule.seed)
+    before = task.build().state_dict()
+    fit = Fit(task, config.schedule, str(tmp_path))
+    fit()
+    outcome = fit.outcome()
+    assert sum(name.startswith("network.trunk.backbone.6.") and name.endswith("conv1.weight") for name in before) == 23
+    for part in ("trunk.backbone.6.22.conv3", "rpn.cls_logits", "box_head.0.0.conv1", "classifier"):
+        assert not torch.equal(before[f"network.{part}.weight"], outcome.weights[f"network.{part}.weight"])
+    assert {"train_instance", "train_image", "train_consistency", "val_loss"} <= outcome.history[0].keys()

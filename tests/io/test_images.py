@@ -1,0 +1,108 @@
+import io
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+
+from rayscreen.io.errors import InputError
+from rayscreen.io.images import find_images, read_header, read_picture, write_image
+from support import dicos_bytes
+
+RGB = np.random.default_rng(0).integers(256, size=(12, 20, 3), dtype=np.uint8)
+DEEP = np.random.default_rng(1).integers(4096, size=(12, 20, 3), dtype=np.uint16)
+
+
+def saved(image: Image.Image, kind: str = "PNG", **options) -> bytes:
+    buffer = io.BytesIO()
+    image.save(buffer, kind, **options)
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("data", "expected"),
+    [
+        (saved(Image.fromarray(RGB).convert("RGBA")), RGB),
+        (saved(Image.fromarray(RGB).convert("CMYK"), "TIFF"), RGB),
+        (saved(Image.fromarray(RGB).quantize(256)), RGB),
+        (saved(Image.fromarray(RGB[..., 0])), RGB[..., [0, 0, 0]]),
+        (saved(Image.fromarray(DEEP[..., 0])), DEEP[..., [0, 0, 0]]),
+        (cv2.imencode(".png", DEEP[..., ::-1])[1].tobytes(), DEEP),
+        (cv2.imencode(".tiff", DEEP[..., ::-1])[1].tobytes(), DEEP),
+        (dicos_bytes(DEEP[..., 0].copy()), DEEP[..., [0, 0, 0]]),
+        (dicos_bytes(4095 - DEEP[..., 0], "MONOCHROME1", 12), DEEP[..., [0, 0, 0]]),
+        (dicos_bytes(RGB, "RGB", 8), RGB),
+    ],
+    ids=lambda value: "",
+)
+def test_every_form_gives_its_pixels_at_their_full_depth(data, expected, tmp_path):
+    (tmp_path / "a").write_bytes(data)
+    header = read_header(str(tmp_path / "a"))
+    assert np.array_equal(read_picture(data).pixels, expected) and (header.height, header.width) == (12, 20)
+
+
+def test_what_is_transparent_is_white():
+    rgba = np.dstack([RGB, np.where(np.arange(20) < 10, 0, 255) * np.ones((12, 1))]).astype(np.uint8)
+    pixels = read_picture(saved(Image.fromarray(rgba))).pixels
+    assert (pixels[:, :10] == 255).all() and np.array_equal(pixels[:, 10:], RGB[:, 10:])
+
+
+@pytest.mark.parametrize("kind", ["PNG", "JPEG", "TIFF", "WEBP"])
+def test_exif_rotation_is_undone_in_the_pixels_and_in_the_header(kind, tmp_path):
+    exif, upright = Image.Exif(), np.repeat(np.arange(0, 240, 12, dtype=np.uint8)[None], 12, axis=0)
+    exif[0x0112] = 6
+    (tmp_path / "a").write_bytes(saved(Image.fromarray(np.rot90(upright)), kind, exif=exif))
+    header = read_header(str(tmp_path / "a"))
+    assert np.allclose(read_picture(tmp_path / "a").pixels[..., 0], upright, atol=8)
+    assert (header.height, header.width) == (12, 20)
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        (b"", "is empty"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
+        (b"<html></html>", "not an image"),
+        (saved(Image.fromarray(RGB))[:300], "damaged"),
+        (saved(Image.fromarray(RGB), "TIFF", save_all=True, append_images=[Image.fromarray(RGB)]), "several images"),
+        (saved(Image.new("1", (9000, 9000))), "over the limit"),
+        (dicos_bytes(DEEP.transpose(2, 0, 1).copy()), "volume"),
+        (dicos_bytes(DEEP[..., 0].copy())[:-100], "cannot be decoded"),
+        (np.full((4, 4), np.nan), "not finite"),
+        (np.zeros((16, 8, 8)), "shape"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_is_not_one_whole_image_is_refused_with_its_cause(source, cause):
+    with pytest.raises(InputError, match=cause):
+        read_picture(source)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [saved(Image.fromarray(RGB), it) for it in ("PNG", "JPEG", "BMP")] + [dicos_bytes(RGB, "RGB", 8)],
+    ids=lambda value: "",
+)
+def test_damage_anywhere_gives_pixels_or_an_input_error(data):
+    rng, refused = np.random.default_rng(0), 0
+    for _ in range(100):
+        spoilt = np.frombuffer(data, np.uint8).copy()
+        spoilt[rng.integers(len(data), size=3)] = rng.integers(256, size=3)
+        try:
+            assert read_picture(spoilt[: rng.choice([None, rng.integers(len(data))])].tobytes()).pixels.shape[2] == 3
+        except InputError:
+            refused += 1
+    assert refused
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.jpg"])
+def test_only_simulated_images_are_marked(name, tmp_path):
+    for simulated in (True, False):
+        write_image(str(tmp_path / name), RGB, simulated)
+        assert read_picture(tmp_path / name).simulated == simulated
+
+
+def test_a_folder_gives_even_the_images_that_cannot_be_read(tmp_path):
+    for name in ("b 10.JPG", "b 2.dcs", "c.heic", "Thumbs.db", ".hidden.png", "README.md"):
+        (tmp_path / name).touch()
+    assert find_images([str(tmp_path)]) == [str(tmp_path / name) for name in ("b 2.dcs", "b 10.JPG", "c.heic")]

@@ -1,0 +1,215 @@
+import csv
+import json
+import shutil
+import subprocess
+import sys
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+
+import rayscreen
+from rayscreen import boxes
+from rayscreen.carrier.simulator.scenes import scene
+from rayscreen.io.images import read_picture
+from support import dicos_bytes, json_lines
+from support import rayscreen as command
+
+TINY = "int8: false\nsize: 96\nweights: null\naugmentation: {crop: 64, crops_per_image: 1}\n"
+
+
+@pytest.fixture(scope="module")
+def screener(bag_model):
+    return rayscreen.load(bag_model, allow_simulated=True)
+
+
+@pytest.fixture(scope="module")
+def by_decision(screener, bags):
+    """For alarm, the staged bag with the highest score; for clear, a checkpoint bag."""
+    results = [screener.screen(path) for path in sorted([*bags.glob("train/*.jpg"), *bags.glob("clear_test/*.jpg")])]
+    alarm = max((it for it in results if it.findings), key=lambda it: it.findings[0].score)
+    return {"alarm": alarm, "clear": next(it for it in results if it.decision == "clear")}
+
+
+@pytest.fixture
+def few_bags(bags, tmp_path):
+    folder = tmp_path / "few"
+    folder.mkdir()
+    for path in sorted((bags / "train").iterdir())[:24]:
+        shutil.copy(path, folder)
+    (tmp_path / "tiny.yaml").write_text(TINY)
+    return folder
+
+
+def test_evaluate_measures_a_model_that_has_learnt_and_score_agrees(cli, bag_model, bags, tmp_path):
+    metrics = json.loads(cli("evaluate", bag_model, bags, "--out", tmp_path, "--json").out)
+    assert metrics["ap50"] > 0.1 and (metrics["images"], metrics["clear_images"]) == (80, 40)
+    assert metrics["seen_in_training"] == 0 and metrics["simulated_images"] == 80
+    assert metrics["audit"]["threats"] == metrics["threats"]
+    page = (tmp_path / "report.html").read_text()
+    for part in ("Shortcut audit", "told apart", "Misses", "False alarms", "are simulated"):
+        assert part in page
+    arguments = ("score", bags / "test", tmp_path / "predictions.json", "--clear", bags / "clear_test")
+    scored = json.loads(cli(*arguments, "--threshold", metrics["threshold"], "--json").out)
+    for key in ("ap50", "ap", "pd", "threats"):
+        assert scored[key] == pytest.approx(metrics[key], abs=1e-3)
+
+
+def test_screen_writes_results_tables_predictions_and_pictures_that_agree(cli, bag_model, bags, tmp_path):
+    (tmp_path / "=cut.jpg").write_bytes(next(bags.glob("test/*.jpg")).read_bytes()[:2000])
+    inputs = ("screen", bag_model, bags / "test", tmp_path / "=cut.jpg")
+    printed = cli(*inputs, "--json", "--out", tmp_path / "a.csv", "--pictures", tmp_path / "seen", status=3)
+    results = json_lines(printed.out)
+    assert len(results) == 41 and results[-1]["decision"] == "inconclusive" and "=cut.jpg: is a damaged" in printed.err
+    rows = list(csv.DictReader((tmp_path / "a.csv").read_text().splitlines()))
+    assert [float(row["score"]) for row in rows if row["score"]] == [
+        f["score"] for it in results for f in it["findings"]
+    ]
+    assert len(list((tmp_path / "seen").iterdir())) == 40
+    cli(*inputs, "--out", tmp_path / "a.json", status=3)
+    scored = json.loads(cli("score", bags / "test", tmp_path / "a.json", "--json").out)
+    assert scored["ap50"] == pytest.approx(json.loads(cli("evaluate", bag_model, bags / "test", "--json").out)["ap50"])
+    (tmp_path / "truth.json").write_text('{"images": []}')
+    assert "would be lost" in cli(*inputs, "--out", tmp_path / "truth.json", status=2).err
+
+
+def test_a_large_folder_goes_through_ray_with_the_same_results(screener, bag_model, by_decision, tmp_path):
+    for index in range(402):
+        (tmp_path / f"{index}.jpg").symlink_to(by_decision["alarm" if index % 2 else "clear"].input)
+    results = json_lines(command("screen", bag_model, tmp_path, "--json").stdout)
+    assert [it["decision"] for it in results] == ["clear", "alarm"] * 201
+    assert results[-1]["findings"][0]["score"] == pytest.approx(by_decision["alarm"].findings[0].score, abs=1e-4)
+
+
+def test_no_score_depends_on_the_images_size_depth_or_container(screener, by_decision):
+    pixels, best = read_picture(by_decision["alarm"].input).pixels, by_decision["alarm"].findings[0]
+    framed = np.pad(pixels, ((60, 60), (60, 60), (0, 0)), constant_values=255)
+    reference = screener.screen(framed).findings[0]
+    vast = screener.screen(np.pad(framed, ((1500, 900), (300, 2500), (0, 0)), constant_values=255)).findings[0]
+    assert vast.score == reference.score and np.allclose(
+        np.subtract(vast.box, reference.box), [300, 1500] * 2, atol=0.2
+    )
+    for source in (pixels.astype(np.uint16) * 16, pixels / 255, dicos_bytes(pixels, "RGB", 8)):
+        same = screener.screen(source).findings[0]
+        assert same.score == pytest.approx(best.score, abs=0.02) and boxes.iou(*np.array([same.box, best.box])) > 0.9
+
+
+def covered(pixels):
+    pixels[100:300, 100:330] = 4
+    return pixels
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        (lambda bag: np.full_like(bag, 255), "blank"),
+        (lambda bag: np.full_like(bag, 128), "blank"),
+        (lambda bag: np.zeros_like(bag), "did not get through"),
+        (lambda bag: np.random.default_rng(0).integers(256, size=bag.shape, dtype=np.uint8), "unlike"),
+        (lambda bag: scene(np.random.default_rng(0), True).pixels, "unlike"),
+        (lambda bag: cv2.cvtColor(bag, cv2.COLOR_RGB2GRAY), "unlike"),
+        (lambda bag: 255 - bag, "unlike"),
+        (lambda bag: bag[..., ::-1], "unlike"),
+        (lambda bag: cv2.GaussianBlur(bag, (0, 0), 25), "unlike"),
+        (lambda bag: bag[:1, :1], "blank"),
+        (lambda bag: cv2.resize(bag, (24, 24), interpolation=cv2.INTER_AREA), "too small"),
+        (covered, "did not get through"),
+    ],
+)
+def test_input_unlike_the_training_data_is_never_clear(screener, by_decision, change, reason):
+    result = screener.screen(change(read_picture(by_decision["clear"].input).pixels.copy()))
+    assert reason in result.reason and (result.decision == "inconclusive" or change is covered)
+
+
+def test_a_simulated_model_clears_only_simulated_bags(bag_model, by_decision):
+    cautious, pixels = rayscreen.load(bag_model), read_picture(by_decision["clear"].input).pixels
+    assert cautious.screen(by_decision["clear"].input).decision == "clear"
+    assert "simulated data only" in cautious.screen(pixels).reason
+    assert cautious.screen(read_picture(by_decision["alarm"].input).pixels).decision == "alarm"
+
+
+def test_screening_imports_neither_torch_nor_ray(bag_model, by_decision):
+    code = "import sys; from rayscreen.cli.main import run; run(sys.argv[1:]); print({'torch', 'ray'} & {*sys.modules})"
+    arguments = [sys.executable, "-c", code, "screen", bag_model, by_decision["alarm"].input]
+    lines = subprocess.run(arguments, capture_output=True, text=True, check=True).stdout.splitlines()
+    assert lines[0].startswith("alarm") and lines[-1] == "set()"
+
+
+def test_calibrate_meets_its_target_and_silences_other_classes(cli, bag_model, bags, tmp_path):
+    def measured(model):
+        return json.loads(cli("evaluate", model, bags / "test", "--clear", bags / "clear_test", "--json").out)
+
+    cli("calibrate", bag_model, bags, tmp_path / "quiet", "--pfa", 0.25)
+    assert 0.2 < measured(tmp_path / "quiet")["pfa"] <= 0.25
+    cli("calibrate", bag_model, bags / "test", tmp_path / "guns", "--pd", 0.3, "--alarm-on", "gun")
+    results = json_lines(cli("screen", tmp_path / "guns", bags / "test", "--json").out)
+    assert {finding["label"] for it in results for finding in it["findings"]} == {"Gun"}
+    assert 0.3 <= measured(tmp_path / "guns")["pd"] < 0.4
+    assert (tmp_path / "guns" / "detector.onnx").read_bytes() == (bag_model / "detector.onnx").read_bytes()
+    for options, cause in (
+        (["--pfa", 0.1], "needs threat-free images"),
+        (["--pd", 90], "such as 0.9"),
+        ([], "one of --pd and --pfa"),
+        (["--pd", 0.5, "--alarm-on", "Bomb"], "among Gun, Knife, Wrench"),
+    ):
+        assert cause in cli("calibrate", bag_model, bags / "train", tmp_path / "no", *options, status=2).err
+    assert "--overwrite" in cli("calibrate", bag_model, bags, bag_model, "--pfa", 0.1, status=2).err
+    assert not (tmp_path / "no").exists()
+
+
+def test_check_reports_counts_faults_and_near_duplicates(cli, few_bags):
+    first, second, *_ = sorted(few_bags.glob("*.jpg"))
+    Image.open(first).save(few_bags / "copy.png")
+    shutil.copy(first.with_suffix(".xml"), few_bags / "copy.xml")
+    second.write_bytes(second.read_bytes()[:3000])
+    checked = json.loads(cli("check", few_bags, "--json", status=3).out)
+    objects = sum(path.read_text().count("<object>") for path in few_bags.glob("*.xml") if path.stem != second.stem)
+    assert (checked["format"], checked["items"], checked["boxes"]) == ("voc", 12, objects)
+    assert checked["near_duplicates"] == [[str(few_bags / "copy.png"), str(first)]]
+    assert checked["problems"][0]["file"] == str(second) and "damaged" in checked["problems"][0]["message"]
+
+
+def test_training_keeps_copies_together_and_resumes_and_fine_tunes(cli, fit_here, few_bags, tmp_path):
+    for path in list(few_bags.iterdir()):
+        for copy in "ab":
+            shutil.copy(path, few_bags / f"{copy}{path.name}")
+    train = ("train", "baggage", few_bags, tmp_path / "model", "--config", tmp_path / "tiny.yaml")
+    assert "no threat-free images" in cli(*train, "--epochs", 1).err
+    cli(*train, "--epochs", 2, "--resume")
+    card = json.loads((tmp_path / "model" / "card.json").read_text())
+    assert len(card["history"][0]) == 2 and card["data"]["validation_images"] == 3
+    tune = (*train[:3], tmp_path / "tuned", *train[4:], "--epochs", 1)
+    (tmp_path / "val").mkdir()
+    for path in sorted(few_bags.glob("a*"))[:2]:
+        shutil.copy(path, tmp_path / "val")
+    printed = cli(*tune, "--from", tmp_path / "model", "--val", tmp_path / "val")
+    assert "1 images have near-duplicates in training" in printed.err
+
+
+def test_deep_grey_images_on_a_black_belt_train_and_screen(cli, fit_here, few_bags, tmp_path):
+    for path in list(few_bags.glob("*.jpg")):
+        grey = 4080 - 16 * cv2.cvtColor(read_picture(path).pixels, cv2.COLOR_RGB2GRAY).astype(np.uint16)
+        path.with_suffix(".dcs").write_bytes(dicos_bytes(grey))
+        path.unlink()
+    cli("train", "baggage", few_bags, tmp_path / "model", "--config", tmp_path / "tiny.yaml", "--epochs", 1)
+    results = json_lines(cli("screen", tmp_path / "model", few_bags, "--json", "--threshold", 0.9999).out)
+    assert [it["decision"] for it in results] == ["clear"] * 12 and not results[0]["model"]["simulated"]
+
+
+def test_contradictions_and_options_of_other_lanes_are_refused(cli, bag_model, few_bags, tmp_path):
+    (tmp_path / "clear").mkdir()
+    shutil.copy(next(few_bags.glob("*.jpg")), tmp_path / "clear" / "bag.jpg")
+    train = ("train", "baggage", few_bags, tmp_path / "model", "--config", tmp_path / "tiny.yaml")
+    assert "which has a box" in cli(*train, "--clear", tmp_path / "clear", status=2).err
+    assert "--labels cannot apply" in cli(*train, "--labels", "labels.csv", status=2).err
+    assert "of the baggage lane" in cli("train", "firearm", few_bags, tmp_path / "m", "--from", bag_model, status=2).err
+    assert "of the baggage lane" in cli("screen", bag_model, few_bags, "--scanner", "s.yaml", status=2).err
+
+
+def test_names_that_are_markup_or_formulas_stay_text_in_a_report(cli, bag_model, few_bags, tmp_path):
+    path = next(few_bags.glob("*.xml"))
+    path.write_text(path.read_text().replace("<name>", "<name>&lt;script&gt;$\\bad{$枪", 1))
+    printed = cli("evaluate", bag_model, few_bags, "--out", tmp_path / "report", "--threshold", 0.999)
+    page = (tmp_path / "report" / "report.html").read_text()
+    assert "<script>" not in page and "&lt;script&gt;" in page and "were in the training data" in printed.err

@@ -1,0 +1,183 @@
+import csv
+import json
+import shutil
+import subprocess
+import sys
+
+import cv2
+import numpy as np
+import pytest
+
+import rayscreen
+from rayscreen import boxes
+from rayscreen.baggage.simulator.scans import CHECKPOINT, scan
+from rayscreen.carrier.association.scorer import Scorer
+from rayscreen.carrier.firearms.framing import PhotoFraming
+from rayscreen.carrier.pairs import read_pairs
+from rayscreen.carrier.sets import read_pair_set
+from rayscreen.io.errors import InputError
+from rayscreen.io.images import read_picture
+from rayscreen.models.folder import ModelFolder
+from rayscreen.models.pretrained import pretrained_folder
+from rayscreen.models.runtime import Network
+from rayscreen.workflows.carrier.bundle import Bundle
+from support import json_lines, unavailable
+
+
+def rows_of(table):
+    return list(csv.DictReader(table.read_text().splitlines()))
+
+
+def write_rows(table, rows):
+    with table.open("w", newline="") as file:
+        writer = csv.DictWriter(file, list(rows[0]))
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+def test_evaluate_reports_every_baseline_and_score_agrees(cli, carrier_model, other_photos, tmp_path):
+    metrics = json.loads(cli("evaluate", carrier_model, other_photos, "--out", tmp_path, "--json").out)
+    assert list(metrics["baselines"]) == ["containment", "OHFD", "HiFD", "HCFD"] and set(metrics["classes"]) == {
+        "gun",
+        "rifle",
+    }
+    assert metrics["accuracy"] > metrics["baselines"]["OHFD"]["accuracy"] and metrics["recall"] > 0.4
+    assert (
+        0 < metrics["ap_hold"] < metrics["ap_hold_true_boxes"]
+        and "HCFD: this" in (tmp_path / "report.html").read_text()
+    )
+    on_truth = json.loads(cli("score", other_photos / "pairs.csv", tmp_path / "predictions.csv", "--json").out)
+    assert (on_truth["accuracy"], on_truth["ap_hold"]) == (metrics["accuracy"], metrics["ap_hold_true_boxes"])
+    detected = json.loads(cli("score", other_photos, tmp_path / "detected.csv", "--json").out)
+    assert (detected["accuracy"], detected["ap_hold"]) == (None, metrics["ap_hold"])
+    write_rows(tmp_path / "short.csv", rows_of(tmp_path / "predictions.csv")[1:])
+    assert "no predictions" in cli("score", other_photos, tmp_path / "short.csv", status=2).err
+
+
+def test_one_folder_screens_and_links_firearms_to_their_carriers(cli, carrier_model, photos, tmp_path):
+    shutil.copytree(carrier_model, tmp_path / "moved", ignore=shutil.ignore_patterns("checkpoints"))
+    printed = cli(
+        "screen", tmp_path / "moved", photos, "--json", "--pictures", tmp_path / "seen", "--out", tmp_path / "a.csv"
+    )
+    findings = {it["input"]: it["findings"] for it in json_lines(printed.out)}
+    links = [
+        boxes.iou(np.array(found["person_box"]), np.array(pair.person)) > 0.5
+        for pair in read_pairs(str(photos / "pairs.csv"))
+        for found in findings[str(photos / pair.image)]
+        if pair.value and found["person_box"] and boxes.iou(np.array(found["box"]), np.array(pair.object)) > 0.4
+    ]
+    assert len(links) >= 3 and np.mean(links) > 0.5
+    assert {found["label"] for listed in findings.values() for found in listed} <= {"gun", "rifle"}
+    assert len(list((tmp_path / "seen").iterdir())) == 60 and "person_x1" in rows_of(tmp_path / "a.csv")[0]
+
+
+def test_a_firearm_with_no_carrier_is_still_an_alarm_and_needs_no_torch(carrier_model, photos, tmp_path):
+    shutil.copytree(carrier_model, tmp_path / "model", ignore=shutil.ignore_patterns("checkpoints"))
+    screener = rayscreen.load(carrier_model)
+    photo = next(path for path in sorted(photos.glob("images/*.jpg")) if screener.screen(path).findings)
+    card = json.loads((carrier_model / "card.json").read_text())
+    card["preprocessing"]["people"]["least_score"] = 2  # so that nobody is found
+    (tmp_path / "model" / "card.json").write_text(json.dumps(card))
+    result = rayscreen.load(tmp_path / "model").screen(photo)
+    assert result.decision == "alarm" and result.to_json()["findings"][0]["person_box"] is None
+    code = "import sys, rayscreen; rayscreen.load(sys.argv[1]).screen(sys.argv[2])\n"
+    code += "assert not {'torch', 'ray'} & {*sys.modules}"
+    subprocess.run([sys.executable, "-c", code, carrier_model, photo], check=True)
+
+
+def test_scores_do_not_depend_on_kind_names_or_which_pairs_are_listed(carrier_model, other_photos, tmp_path):
+    rows = [row | {"image": str(other_photos / row["image"])} for row in rows_of(other_photos / "pairs.csv")]
+    write_rows(tmp_path / "all.csv", rows)
+    photo = next(it for it in read_pair_set(str(tmp_path / "all.csv"), "test").photos if min(it.carried.shape) > 1)
+    own = [row for row in rows if row["image"] == photo.name][1:]  # its boxes all remain, in other pairs
+    renamed = [row | {"kind": "hold", "object": row["object"].replace("gun", "Revolver")} for row in own[::-1]]
+    write_rows(tmp_path / "some.csv", renamed)
+    (changed,), scorer = (
+        read_pair_set(str(tmp_path / "some.csv"), "test").photos,
+        Scorer(ModelFolder.open(carrier_model)),
+    )
+    assert changed.listed.sum() == photo.listed.sum() - 1
+    before, after = (scorer(read_picture(it.url).pixels, it.people, it.objects, it.names) for it in (photo, changed))
+    assert np.array_equal(before, after) and ((before > 0).sum(axis=1) == 1).all()
+
+
+def test_boxes_alone_train_a_model_that_cannot_screen(cli, fit_here, photos, other_photos, carrier_model, tmp_path):
+    for name, folder in (("train.csv", photos), ("test.csv", other_photos)):
+        shutil.copy(folder / "pairs.csv", tmp_path / name)
+    assert "boxes alone" in cli("train", "carrier", tmp_path, tmp_path / "model").err
+    metrics = json.loads(cli("evaluate", tmp_path / "model", tmp_path, "--json").out)
+    assert metrics["accuracy"] > metrics["baselines"]["OHFD"]["accuracy"] and metrics["ap_hold_on"] == "true boxes"
+    assert json.loads(cli("check", tmp_path / "test.csv", "--json").out)["pairs"] == metrics["pairs"]
+    assert "cannot screen" in cli("screen", tmp_path / "model", photos, status=2).err
+    assert "needs the photos" in cli("evaluate", carrier_model, tmp_path, status=2).err
+    assert "needs the photos" in cli("train", "carrier", tmp_path, tmp_path / "m", "--preset", "paper", status=2).err
+
+
+@pytest.mark.parametrize("preset", ["paper", "hfpl"])
+def test_the_papers_networks_train_and_export_without_the_decoder(cli, fit_here, preset, other_photos, tmp_path):
+    (tmp_path / "tiny.yaml").write_text("backbone: resnet10t\nweights: null\nsize: 64\n")
+    options = ("--preset", preset, "--config", tmp_path / "tiny.yaml", "--epochs", 1)
+    cli("train", "carrier", other_photos, tmp_path / "model", *options)
+    model = ModelFolder.open(tmp_path / "model")
+    assert ("train_saliency" in model.card.history[0][0]) == (preset == "paper") and b"decoder" not in model.part(
+        "pairs"
+    ).weights
+    metrics = json.loads(cli("evaluate", tmp_path / "model", other_photos, "--json").out)
+    assert (
+        metrics["pairs"] == len(rows_of(other_photos / "pairs.csv"))
+        and metrics["seen_in_training"] == metrics["photos"]
+    )
+
+
+def test_a_detr_from_a_folder_is_exported_as_the_person_detector(firearm_model, photos, tmp_path):
+    try:
+        with pretrained_folder("facebook/detr-resnet-50", "--people") as folder:
+            bundle = Bundle.open(str(firearm_model), folder)
+    except InputError as error:
+        unavailable(f"the pretrained person detector: {error}")
+    network, found = Network(bundle.parts["people"].graph), []
+    for photo in [it for it in read_pair_set(str(photos), "test").photos if len(it.people) <= 2][:4]:
+        people = bundle.people.find(lambda part: network, read_picture(photo.url).pixels)
+        found += (boxes.iou(photo.people[:, None], people.xyxy).max(axis=1, initial=0) > 0.6).tolist()
+    assert np.mean(found) >= 0.5
+    with pytest.raises(InputError, match=r"config\.json"):
+        Bundle.open(str(firearm_model), str(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        (lambda photo: photo // 20, "too dark"),
+        (lambda photo: np.full_like(photo, 255), "blank"),
+        (lambda photo: np.random.default_rng(0).normal((90, 30, 20), 6, photo.shape).astype(np.uint8), "covered"),
+        (lambda photo: np.random.default_rng(0).integers(256, size=photo.shape, dtype=np.uint8), "noise"),
+        (lambda photo: cv2.GaussianBlur(photo, (0, 0), 20), "covered"),
+        (lambda photo: photo * (np.arange(photo.shape[1]) > 400)[:, None].astype(np.uint8), "mostly black"),
+        (lambda photo: scan(CHECKPOINT, 0, np.random.default_rng(1))[0], "X-ray"),
+        (lambda photo: cv2.resize(photo, (24, 16), interpolation=cv2.INTER_AREA), "too small"),
+    ],
+)
+def test_what_shows_no_scene_is_never_clear(firearm_model, photos, change, reason):
+    screener = rayscreen.load(firearm_model, allow_simulated=True, threshold=0.999)
+    pixels = read_picture(min(photos.glob("images/*.jpg"))).pixels
+    assert screener.screen(pixels).decision == "clear"
+    result = screener.screen(change(pixels))
+    assert result.decision == "inconclusive" and reason in result.reason
+
+
+@pytest.mark.parametrize("side", [300, 900, 1500, 4000, 8000])
+def test_a_far_larger_photo_is_also_seen_near_the_training_scale(side):
+    views = PhotoFraming(352, largest=500).views(np.zeros((side, side, 3), np.uint8))
+    assert views[0].pixels.shape[0] == 352 and views[-1].scale[0] > 352 / 500 / 2.2
+
+
+def test_the_orientation_head_learns_and_calibrate_never_alarms_on_people(
+    cli, firearm_model, carrier_model, other_photos, tmp_path
+):
+    first, last = ModelFolder.open(firearm_model).card.history[0]
+    assert last["train_orientation"] < first["train_orientation"]
+    cli("calibrate", carrier_model, other_photos, tmp_path / "a", "--pfa", 0, "--alarm-on", "rifle")
+    assert ModelFolder.open(tmp_path / "a").card.files == ModelFolder.open(carrier_model).card.files
+    cli("calibrate", carrier_model, other_photos / "pairs.csv", tmp_path / "b", "--pd", 0.1)
+    arguments = ("calibrate", carrier_model, other_photos, tmp_path / "c", "--pfa", 0.1, "--alarm-on", "person")
+    assert "cannot be person" in cli(*arguments, status=2).err

@@ -34,6 +34,13 @@ def _yes_or_no(value: Any, _: type) -> bool:
     return value
 
 
+def _names(value: Any, _: type) -> tuple[str, ...]:
+    return (value,) if isinstance(value, str) else tuple(map(str, value))  # not one name for each letter
+
+
+_converter.register_structure_hook_func(lambda kind: kind == tuple[str, ...], _names)
+
+
 def to_plain(value: object) -> Any:
     return _converter.unstructure(value)
 

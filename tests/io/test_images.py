@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from rayscreen.io.errors import InputError
-from rayscreen.io.images import find_images, read_header, read_picture, write_image
+from rayscreen.io.images import SUFFIXES, find_images, read_header, read_picture, write_image
 from support import dicos_bytes
 
 RGB = np.random.default_rng(0).integers(256, size=(12, 20, 3), dtype=np.uint8)
@@ -100,6 +100,17 @@ def test_only_simulated_images_are_marked(name, tmp_path):
     for simulated in (True, False):
         write_image(str(tmp_path / name), RGB, simulated)
         assert read_picture(tmp_path / name).simulated == simulated
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_a_picture_can_be_written_in_every_format(suffix, tmp_path):
+    write_image(str(tmp_path / f"a{suffix}"), np.full((8, 8, 3), 200, np.uint8))
+    assert np.allclose(read_picture(tmp_path / f"a{suffix}").pixels, 200, atol=3)
+
+
+@pytest.mark.parametrize("array", [RGB // 8 / 255, (RGB // 8).astype(int), (RGB // 8).astype(np.float32)])
+def test_a_dark_array_of_any_number_type_stays_dark(array):
+    assert np.array_equal(read_picture(array).pixels, (RGB // 8).astype(np.uint16) * 257)
 
 
 def test_a_folder_gives_even_the_images_that_cannot_be_read(tmp_path):

@@ -105,7 +105,7 @@ def covered(pixels):
     [
         (lambda bag: np.full_like(bag, 255), "blank"),
         (lambda bag: np.full_like(bag, 128), "blank"),
-        (lambda bag: np.zeros_like(bag), "did not get through"),
+        (lambda bag: np.zeros_like(bag), "blank"),
         (lambda bag: np.random.default_rng(0).integers(256, size=bag.shape, dtype=np.uint8), "unlike"),
         (lambda bag: scene(np.random.default_rng(0), True).pixels, "unlike"),
         (lambda bag: cv2.cvtColor(bag, cv2.COLOR_RGB2GRAY), "unlike"),
@@ -113,7 +113,7 @@ def covered(pixels):
         (lambda bag: bag[..., ::-1], "unlike"),
         (lambda bag: cv2.GaussianBlur(bag, (0, 0), 25), "unlike"),
         (lambda bag: bag[:1, :1], "blank"),
-        (lambda bag: cv2.resize(bag, (24, 24), interpolation=cv2.INTER_AREA), "too small"),
+        (lambda bag: cv2.resize(bag, (150, 120), interpolation=cv2.INTER_AREA), "too small"),
         (covered, "did not get through"),
     ],
 )

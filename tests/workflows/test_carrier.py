@@ -7,6 +7,7 @@ import sys
 import cv2
 import numpy as np
 import pytest
+import skimage.data
 
 import rayscreen
 from rayscreen import boxes
@@ -104,7 +105,12 @@ def test_scores_do_not_depend_on_kind_names_or_which_pairs_are_listed(carrier_mo
 def test_boxes_alone_train_a_model_that_cannot_screen(cli, fit_here, photos, other_photos, carrier_model, tmp_path):
     for name, folder in (("train.csv", photos), ("test.csv", other_photos)):
         shutil.copy(folder / "pairs.csv", tmp_path / name)
-    assert "boxes alone" in cli("train", "carrier", tmp_path, tmp_path / "model").err
+    (tmp_path / "groups.yaml").write_text("groups: {long: rifle}")
+    train = ("train", "carrier", tmp_path, tmp_path / "model", "--config", tmp_path / "groups.yaml")
+    assert "boxes alone" in cli(*train, "--epochs", 2).err
+    cli(*train, "--resume")
+    groups = ModelFolder.open(tmp_path / "model").card.preprocessing["association"]["groups"]
+    assert groups == {"long": ["long", "rifle"], "object": []}
     metrics = json.loads(cli("evaluate", tmp_path / "model", tmp_path, "--json").out)
     assert metrics["accuracy"] > metrics["baselines"]["OHFD"]["accuracy"] and metrics["ap_hold_on"] == "true boxes"
     assert json.loads(cli("check", tmp_path / "test.csv", "--json").out)["pairs"] == metrics["pairs"]
@@ -129,17 +135,16 @@ def test_the_papers_networks_train_and_export_without_the_decoder(cli, fit_here,
     )
 
 
-def test_a_detr_from_a_folder_is_exported_as_the_person_detector(firearm_model, photos, tmp_path):
+def test_a_detr_from_a_folder_is_exported_as_the_person_detector(firearm_model, tmp_path):
     try:
         with pretrained_folder("facebook/detr-resnet-50", "--people") as folder:
             bundle = Bundle.open(str(firearm_model), folder)
     except InputError as error:
         unavailable(f"the pretrained person detector: {error}")
-    network, found = Network(bundle.parts["people"].graph), []
-    for photo in [it for it in read_pair_set(str(photos), "test").photos if len(it.people) <= 2][:4]:
-        people = bundle.people.find(lambda part: network, read_picture(photo.url).pixels)
-        found += (boxes.iou(photo.people[:, None], people.xyxy).max(axis=1, initial=0) > 0.6).tolist()
-    assert np.mean(found) >= 0.5
+    network, canvas = Network(bundle.parts["people"].graph), np.full((700, 1300, 3), 128, np.uint8)
+    canvas[100:612, 700:1212] = skimage.data.astronaut()  # who stands at the left of that photo
+    (person,) = bundle.people.find(lambda part: network, canvas).xyxy
+    assert boxes.iou(person, np.array([720, 115, 1065, 612])) > 0.8
     with pytest.raises(InputError, match=r"config\.json"):
         Bundle.open(str(firearm_model), str(tmp_path))
 

@@ -101,7 +101,9 @@ def _pair(found: Records, images: pairing.Images, root: str) -> dict[str, Record
         if image is None:
             found.problems.append(Problem(record.file, f"has no image named {record.image}; left out"))
         elif _content(paired.setdefault(image, record)) != _content(record):
-            found.faults.append(Problem(record.file, f"contradicts {paired[image].file} about {image}"))
+            found.faults.append(
+                Problem(record.file, f"contradicts {paired[image].file} about {image}; keep or name one of them")
+            )
     return paired
 
 

@@ -21,11 +21,11 @@ class Looks:
     saturation: float
     roughness: float
     belt: float  # share of the edge that is empty
-    area: int  # of the view
+    area: int  # of the whole image, in its own pixels
     opaque: float  # area of the largest solid dark region, in the network's pixels
 
     @classmethod
-    def of(cls, view: View) -> "Looks":
+    def of(cls, view: View, image: np.ndarray) -> "Looks":
         pixels = unit_range(view.pixels[::_STEP, ::_STEP], view.white)
         red, green, blue = cv2.split(pixels)
         least, most = cv2.min(cv2.min(red, green), blue), cv2.max(cv2.max(red, green), blue)
@@ -40,7 +40,7 @@ class Looks:
             float((most - least)[contents].sum() / count),
             float(np.abs(cv2.Laplacian(grey, -1))[contents].sum() / count),
             float((np.concatenate([least[0], least[-1], least[:, 0], least[:, -1]]) > _OCCUPIED).mean()),
-            view.pixels.shape[0] * view.pixels.shape[1],
+            image.shape[0] * image.shape[1],
             float(areas.max() * _STEP**2),
         )
 
@@ -64,8 +64,11 @@ class Familiarity:
         """`threat_area` is that of a typical threat's box. Half of it is room enough to hide one."""
         palettes = np.array([it.palette for it in looks])
         surprises = -np.log(palettes.mean(axis=0) + 1e-6)
-        columns = [palettes @ surprises, *zip(*((it.saturation, it.roughness, it.belt, it.opaque) for it in looks))]
-        surprise, saturation, roughness, belt, opaque = np.percentile(columns, [1, 50, 99], axis=1).T.tolist()
+        columns = [
+            palettes @ surprises,
+            *zip(*((it.saturation, it.roughness, it.belt, it.area, it.opaque) for it in looks)),
+        ]
+        surprise, saturation, roughness, belt, area, opaque = np.percentile(columns, [1, 50, 99], axis=1).T.tolist()
         return cls(
             tuple(surprises.round(2).tolist()),
             usual_surprise=surprise[1],
@@ -74,7 +77,7 @@ class Familiarity:
             least_roughness=0.2 * roughness[0],
             most_roughness=2.5 * roughness[2],
             least_belt=0.6 * belt[0],
-            least_area=min(threat_area / 4, min(it.area for it in looks)),
+            least_area=0.4 * area[0],
             most_opaque=max(threat_area / 2, 1.5 * opaque[2]),
         )
 
@@ -84,7 +87,7 @@ class Familiarity:
         if not looks.palette.any():
             raise Unfamiliar(opaque or "is blank")
         if looks.area < self.least_area:
-            raise Unfamiliar("is too small to hold a threat at the scale that the model was trained on")
+            raise Unfamiliar(f"{_UNLIKE}: it is too small; is it a thumbnail?")
         surprise, beltless = looks.palette @ self.surprises, looks.belt < self.least_belt
         if surprise > (self.usual_surprise + 1 if beltless else self.most_surprise):
             raise Unfamiliar(f"{_UNLIKE}: it has other colours")

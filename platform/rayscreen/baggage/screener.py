@@ -23,5 +23,5 @@ class BaggageScreener(DetectionScreener):
 
     def examine(self, pixels: np.ndarray) -> tuple[Detections, str | None]:
         view = self.framing.view(pixels)
-        doubt = self._familiarity.doubt(Looks.of(view))
+        doubt = self._familiarity.doubt(Looks.of(view, pixels))
         return detect(self.network(PART), [view, view.shrunk(_COARSE)], self.framing.void), doubt

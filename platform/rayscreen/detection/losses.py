@@ -51,7 +51,7 @@ def training_pass(network: FasterRCNN, features: Tensor, proposals: Proposals, b
     losses["box"] = F.smooth_l1_loss(regions.deltas[positive], targets, beta=0.5, reduction="sum") / count / 2
     if regions.orientation is not None:
         wrong = F.cross_entropy(regions.orientation, bins_of(angles), ignore_index=-1, reduction="sum")
-        losses["orientation"] = wrong / count
+        losses["orientation"] = 0.2 * wrong / angles.isfinite().sum().clamp(min=1)
     return Pass(losses, truth, features, rois, regions.vectors)
 
 

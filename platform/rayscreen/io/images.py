@@ -129,7 +129,8 @@ def _as_rgb(pixels: np.ndarray) -> np.ndarray:
         if not np.isfinite(pixels).all():
             raise InputError("has pixels that are not finite")
         values = pixels.astype(np.float32) - min(float(pixels.min()), 0)
-        pixels = (values * (65535 / max(float(values.max()), 1e-30))).round().astype(np.uint16)
+        white = next((full for full in (1, 255, 65535) if values.max() <= full), float(values.max()))
+        pixels = (values * (65535 / white)).round().astype(np.uint16)
     if pixels.shape[2:] == (4,):
         white, opacity = np.iinfo(pixels.dtype).max, cv2.merge([np.ascontiguousarray(pixels[..., 3])] * 3)
         return white - cv2.multiply(white - pixels[..., :3], opacity, scale=1 / white)
@@ -165,5 +166,5 @@ def write_image(url: str, rgb: np.ndarray, simulated: bool = False) -> None:
     text.add_text("comment", _SIMULATED)
     mark = {"pnginfo": text, "comment": _SIMULATED} if simulated else {}
     kind = Image.registered_extensions()[storage.suffix(url)]
-    Image.fromarray(rgb).save(buffer, kind, quality=92, compress_level=1, **mark)
+    Image.fromarray(rgb).save(buffer, kind, **mark, **({"quality": 92} if kind == "JPEG" else {}))
     storage.write(url, buffer.getvalue(), private=not simulated)

@@ -76,7 +76,7 @@ class Run:
 
     def claim(self, settings: Any, data_fingerprint: str) -> None:
         """Checkpoints belong to one data set and one config, in which only the number of epochs may change."""
-        plain = config.to_plain(settings)
+        plain = json.loads(json.dumps(config.to_plain(settings)))  # as it will be read back
         del plain["schedule"]["epochs"]
         identity, url = {"data": data_fingerprint, "config": plain}, self.checkpoints(_IDENTITY)
         fits = storage.listing(self.checkpoints())[0] if storage.exists(url) else []

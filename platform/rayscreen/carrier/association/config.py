@@ -31,7 +31,6 @@ class CarrierConfig:
         require(2 <= self.folds <= 20, "folds must be 2 to 20")
         require(32 <= self.size <= 2048, "size must be 32 to 2048")
         require(self.saliency_weight >= 0, "saliency_weight must not be negative")
-        require(all(len(name) > 1 for names in self.groups.values() for name in names), "each group is a list of names")
 
 
 _PAPER = CarrierConfig(

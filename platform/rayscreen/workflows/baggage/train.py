@@ -35,7 +35,7 @@ class BaggageTraining(DetectorTraining):
         return BaggageTask(settings, classes, examples, held_out)
 
     def inspect(self, framing: XrayFraming, pixels: np.ndarray) -> Looks:
-        return Looks.of(framing.view(pixels))
+        return Looks.of(framing.view(pixels), pixels)
 
     def familiarity(self, looks: list[Looks], threat_area: float) -> Familiarity:
         return Familiarity.learn(looks, threat_area)

@@ -48,7 +48,7 @@ class Listed:
         images = [image for image in images if image.split != "test"]
         labels = {label.casefold(): label for image in reversed(images) for label in image.labels}
         if not any(not crowd for image in images if image.split != "val" for crowd in image.crowd):
-            raise InputError("has no box to train on", data)
+            raise InputError("has no box to train on, outside any validation or test split", data)
         return cls(images, tuple(labels[key] for key in sorted(labels)), Omissions(rejected, problems=problems))
 
 

@@ -95,6 +95,18 @@ def test_each_format_as_users_have_it_gives_the_same_boxes(write, seed, tmp_path
             assert np.allclose(got[stem].xyxy, np.reshape([box[1:] for box in boxes], (-1, 4)))
 
 
+@pytest.mark.parametrize("write", [as_voc, as_yolo, as_coco])
+def test_a_class_name_has_plain_spaces_and_cannot_be_blank(write, tmp_path):
+    write(tmp_path, {"a": [BOX]})
+    (path,) = [path for path in tmp_path.rglob("*.*") if b"Gun" in path.read_bytes()]
+    clean = path.read_text()
+    path.write_text(clean.replace("Gun", "Air\xa0 gun"))
+    assert read_boxes(str(tmp_path)).images[0].labels == ("Air gun",)
+    path.write_text(clean.replace("Gun", ""))
+    with pytest.raises(InputError, match=r"no <?name"):
+        read_boxes(str(tmp_path)).sound()
+
+
 def test_bad_boxes_are_listed_and_left_out_and_their_image_is_not_taken_for_clear(tmp_path):
     bad = [("Gun", 300, 10, 340, 50), ("Gun", 50, 50, 50, 80), ("Gun", 90, 90, 60, 60)]
     for stem, boxes in {"a": [BOX, BOX, ("gun", -3, 100, 50, 163), *bad], "b": bad[:1], "orphan": [BOX]}.items():

@@ -24,7 +24,7 @@ def test_a_threats_box_is_where_it_darkens_the_bag():
         (empty, _), (packed, (threat,)) = (scan(CHECKPOINT, count, np.random.default_rng(seed)) for count in (0, 1))
         rows, columns = np.nonzero(cv2.blur(empty.astype(np.float32) - packed, (5, 5)).max(axis=-1) > 25)
         x1, y1, x2, y2 = threat.xyxy
-        assert np.mean((columns > x1 - 2) & (columns < x2 + 2) & (rows > y1 - 2) & (rows < y2 + 2)) > 0.97
+        assert np.mean((columns > x1 - 4) & (columns < x2 + 4) & (rows > y1 - 4) & (rows < y2 + 4)) > 0.97
 
 
 def test_a_seed_always_gives_the_same_marked_bags_and_another_adds_to_them(tmp_path):

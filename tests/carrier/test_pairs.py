@@ -53,6 +53,7 @@ def test_a_table_as_people_save_it_gives_the_same_photos(text, tmp_path):
         (ROWS[0].replace("40", "nan"), "line 5 has 'nan' for object_y1"),
         (ROWS[0][:-2], "line 5 has '' for carried"),
         (ROWS[0][7:], "line 5 names no image"),
+        ("Total" + ROWS[0][7:], "line 5 names no image"),
     ],
 )
 def test_a_bad_row_is_refused_by_its_line(row, cause, tmp_path):

@@ -4,7 +4,7 @@ import json
 import math
 from typing import Any
 
-from rayscreen.annotations.records import Box, Record, Records, coordinate
+from rayscreen.annotations.records import Box, Record, Records, class_name, coordinate
 from rayscreen.io import storage
 from rayscreen.io.errors import InputError, Problem
 from rayscreen.io.images import refuse_placeholder
@@ -49,7 +49,7 @@ def read(files: list[str]) -> Records:
 
 
 def _add(found: Records, url: str, document: dict[str, Any]) -> None:
-    names = {key(category["id"]): str(category["name"]).strip() for category in document["categories"]}
+    names = {key(category["id"]): class_name(category["name"]) for category in document["categories"]}
     records: dict[str, Record] = {}
     for image in document["images"]:
         size = (coordinate(image["height"]), coordinate(image["width"])) if image.get("height") else None
@@ -58,7 +58,7 @@ def _add(found: Records, url: str, document: dict[str, Any]) -> None:
             found.faults.append(Problem(url, f"gives two images the id {image['id']}"))
     for annotation in document.get("annotations") or []:
         image, category = key(annotation["image_id"]), key(annotation["category_id"])
-        if category not in names:
+        if not names.get(category):
             found.faults.append(Problem(url, f"has the category id {category}, which has no name"))
         elif image not in records:
             found.problems.append(Problem(url, f"has a box for the image id {image}, which it does not list; left out"))

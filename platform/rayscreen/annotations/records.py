@@ -46,3 +46,8 @@ def coordinate(text: object) -> float:
     if not math.isfinite(value):
         raise InputError(f"has {text!r:.30} where a number belongs")
     return value
+
+
+def class_name(text: object) -> str:
+    """With plain single spaces, or empty if there is none."""
+    return "" if text is None else " ".join(str(text).split())

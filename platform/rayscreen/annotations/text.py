@@ -2,7 +2,7 @@
 
 import re
 
-from rayscreen.annotations.records import MAX_FILE_BYTES, Box, Record, Records, coordinate
+from rayscreen.annotations.records import MAX_FILE_BYTES, Box, Record, Records, class_name, coordinate
 from rayscreen.config import read_yaml
 from rayscreen.io import storage
 from rayscreen.io.errors import InputError, Problem
@@ -66,7 +66,7 @@ def _yolo_box(row: str, names: dict[int, str]) -> Box:
         raise InputError(f"has a row of {len(values) + 1} values, not `class x y width height` or a polygon")
     if not all(-_ROUNDING <= value <= 1 + _ROUNDING for value in values):
         raise InputError(f"has values outside 0 to 1 in the row {row!r:.60}; YOLO's are shares of the image's size")
-    if number not in names:
+    if not number.is_integer() or not names.get(int(number)):
         where = "" if names else ": there is no data.yaml with `names`, and no classes.txt"
         raise InputError(f"has the class id {number:g}, which has no name{where}")
     if len(values) > 4:
@@ -86,7 +86,7 @@ def _class_names(folder: str) -> dict[int, str]:
             names = settings.get("names") if isinstance(settings, dict) else None
             if isinstance(names, list | dict):
                 pairs = enumerate(names) if isinstance(names, list) else names.items()
-                return {int(number): str(text).strip() for number, text in pairs if str(number).isdecimal()}
+                return {int(number): class_name(text) for number, text in pairs if str(number).isdecimal()}
         for name in _NAME_LISTS:
             if name in files:
                 return dict(enumerate(_rows(storage.join(folder, name))))

@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element, ParseError, SubElement, tostring
 
 from defusedxml import DefusedXmlException, ElementTree
 
-from rayscreen.annotations.records import MAX_FILE_BYTES, Box, Record, Records, coordinate
+from rayscreen.annotations.records import MAX_FILE_BYTES, Box, Record, Records, class_name, coordinate
 from rayscreen.io import storage
 from rayscreen.io.errors import InputError, Problem
 from rayscreen.io.images import refuse_placeholder
@@ -40,7 +40,7 @@ def _parse(url: str) -> Element:
 def _record(url: str, root: Element) -> Record:
     boxes = []
     for element in root.findall("object"):
-        name, corners = (element.findtext("name") or "").strip(), element.find("bndbox")
+        name, corners = class_name(element.findtext("name")), element.find("bndbox")
         if not name and (corners is None or not "".join(corners.itertext()).strip()):
             continue
         if not name or corners is None:

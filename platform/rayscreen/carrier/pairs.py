@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rayscreen import boxes
+from rayscreen.annotations.records import class_name
 from rayscreen.io import storage
 from rayscreen.io.errors import InputError, Problem, some
 from rayscreen.io.tables import number, read_table, write_table
@@ -78,12 +79,12 @@ def read_pairs(url: str, column: str = "carried") -> list[Pair]:
                 values.append(np.nan)
             if not np.isfinite(values[-1]):
                 raise InputError(f"line {line} has {row[key]!r:.30} for {key}, which is not a number", url)
-        if not row["image"]:
+        if row["image"].casefold() in ("", "total", "grand total", "sum"):
             raise InputError(f"line {line} names no image", url)
         if values[8] not in (0, 1) and (column == "carried" or not 0 < values[8] < 1):
             allowed = "0 or 1" if column == "carried" else "from 0 to 1"
             raise InputError(f"line {line} has {row[column]} for {column}, which must be {allowed}", url)
-        image, name = row["image"].replace("\\", "/").removeprefix("./"), row.get("object") or "object"
+        image, name = row["image"].replace("\\", "/").removeprefix("./"), class_name(row.get("object")) or "object"
         pairs.append(Pair(image, tuple(values[:4]), tuple(values[4:8]), name, values[8], line))
     return pairs
 

@@ -32,7 +32,7 @@ BAGS, CROPS, EPOCHS, FALSE_ALARMS = 300, 9000, 2, 0.1
 
 def settings(variant: str, seed: int, images: float) -> dict:
     return VARIANTS[variant] | {
-        "schedule": {"epochs": EPOCHS, "seed": seed},
+        "schedule": {"epochs": EPOCHS, "batch_size": 12, "seed": seed},
         "augmentation": {"crops_per_image": round(CROPS / EPOCHS / images)},
         "false_alarm_rate": FALSE_ALARMS,
         "int8": False,

@@ -44,6 +44,7 @@ def _join(address: str) -> None:
 def _start_private() -> None:
     os.environ.update(offline_switches())
     os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
+    os.environ.setdefault("GOMP_SPINCOUNT", "2000")  # PyTorch's idle threads would spin on the data loader's core
     import ray
 
     # Where the user imported Ray earlier, it has already read RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER.

@@ -28,7 +28,7 @@ PRESETS = {
         backbone="resnet18",
         weights="timm/resnet18.a1_in1k",
         size=352,
-        schedule=Schedule(epochs=9, batch_size=16, learning_rate=2e-3, weight_decay=0.05),
+        schedule=Schedule(epochs=7, batch_size=16, learning_rate=2e-3, weight_decay=0.05),
         augmentation=Augmentation(
             crop=160, crops_per_image=16, zoom=1.6, turned=0.5, turn_degrees=45, colour=1, pasted=0.5
         ),

@@ -1,5 +1,6 @@
 import csv
 import json
+import pickle
 import shutil
 import subprocess
 import sys
@@ -80,6 +81,10 @@ def test_a_large_folder_goes_through_ray_with_the_same_results(screener, bag_mod
     results = json_lines(command("screen", bag_model, tmp_path, "--json").stdout)
     assert [it["decision"] for it in results] == ["clear", "alarm"] * 201
     assert results[-1]["findings"][0]["score"] == pytest.approx(by_decision["alarm"].findings[0].score, abs=1e-4)
+
+
+def test_a_screener_that_has_been_used_can_be_sent_to_an_actor(screener, by_decision):
+    assert pickle.loads(pickle.dumps(screener)).screen(by_decision["alarm"].input) == by_decision["alarm"]
 
 
 def test_no_score_depends_on_the_images_size_depth_or_container(screener, by_decision):

@@ -18,6 +18,11 @@ class Network:
         options.log_severity_level = 3
         self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
         self._inputs = [node.name for node in self._session.get_inputs()]
+        self._graph = graph
+
+    def __reduce__(self) -> tuple[type, tuple[bytes]]:
+        """A screener that has been used can still be sent to actors."""
+        return Network, (self._graph,)
 
     def __call__(self, *inputs: np.ndarray) -> list[np.ndarray]:
         return self._session.run(None, dict(zip(self._inputs, inputs, strict=True)))

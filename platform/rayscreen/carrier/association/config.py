@@ -44,7 +44,7 @@ PRESETS = {
     "fast": CarrierConfig(
         architecture="fast",
         backbone="facebook/dinov2-small",
-        schedule=Schedule(epochs=20, batch_size=128, learning_rate=5e-3, weight_decay=0.05, precision="float32"),
+        schedule=Schedule(epochs=20, batch_size=128, learning_rate=5e-3, weight_decay=0.6, precision="float32"),
     ),
     "paper": _PAPER,
     "a-hfpl": replace(_PAPER, saliency_weight=0),

@@ -78,7 +78,7 @@ class Rivals(nn.Module):
         context = others / others.sum(1, keepdim=True).clamp(min=1) @ hidden
         logits = self.judge(F.silu(self.compare(torch.cat([hidden, context], -1))))
         if self.look and appearance is not None:
-            seen = (appearance[present].float() - self.centre) * (4 / len(self.centre) ** 0.5)
+            seen = (appearance[present].float() - self.centre) * (12 / len(self.centre) ** 0.5)
             logits = logits + self.look(F.dropout(seen, 0.5, self.training))
         place = (present.flatten().long().cumsum(0) * present.flatten()).view_as(present)  # 0 for nobody
         table = F.pad(logits[..., 0], (1, 0), value=-1e4)[:, place]

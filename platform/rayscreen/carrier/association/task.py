@@ -22,7 +22,6 @@ from rayscreen.training.task import Batch, Task
 
 VALIDATION_ONLY = -1  # the fold of photos that were given for validation
 _MEMBERS_PER_FOLD = 2
-_PASSES = 5  # over the objects, in an epoch of the fast network
 _JITTER = 0.05  # of a box's sides, as a detector's boxes would stray
 
 
@@ -98,7 +97,9 @@ class FastTask(PairTask):
         return _RivalsLoss(Rivals(members, self.table["groups"].shape[1], centre), self.config.folds)
 
     def training_rows(self, rng: np.random.Generator) -> np.ndarray:
-        return np.tile(np.flatnonzero(self.table["fold"] != VALIDATION_ONLY), _PASSES)
+        """Up to five passes an epoch. A few hundred objects bear only one, and fewer still need a few steps."""
+        rows = np.flatnonzero(self.table["fold"] != VALIDATION_ONLY)
+        return np.tile(rows, max(min(len(rows) // 500, 5), math.ceil(400 / len(rows))))
 
     def validation_rows(self) -> np.ndarray:
         given = self.table["fold"] == VALIDATION_ONLY

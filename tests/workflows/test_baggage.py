@@ -114,6 +114,7 @@ def covered(pixels):
         (lambda bag: np.random.default_rng(0).integers(256, size=bag.shape, dtype=np.uint8), "unlike"),
         (lambda bag: scene(np.random.default_rng(0), True).pixels, "unlike"),
         (lambda bag: cv2.cvtColor(bag, cv2.COLOR_RGB2GRAY), "unlike"),
+        (lambda bag: np.hstack([bag[:, :200], bag[:, 200:, [2, 2, 2]]]), "unlike"),
         (lambda bag: 255 - bag, "unlike"),
         (lambda bag: bag[..., ::-1], "unlike"),
         (lambda bag: cv2.GaussianBlur(bag, (0, 0), 25), "unlike"),

@@ -159,6 +159,7 @@ def test_a_detr_from_a_folder_is_exported_as_the_person_detector(firearm_model, 
         (lambda photo: cv2.GaussianBlur(photo, (0, 0), 20), "covered"),
         (lambda photo: photo * (np.arange(photo.shape[1]) > 400)[:, None].astype(np.uint8), "mostly black"),
         (lambda photo: scan(CHECKPOINT, 0, np.random.default_rng(1))[0], "X-ray"),
+        (lambda photo: scan(CHECKPOINT, 0, np.random.default_rng(1))[0] // 4 * 3, "X-ray"),  # on a grey belt
         (lambda photo: cv2.resize(photo, (24, 16), interpolation=cv2.INTER_AREA), "too small"),
     ],
 )

@@ -19,6 +19,7 @@ _UNLIKE = "is unlike the X-ray images that the model was trained on"
 class Looks:
     palette: np.ndarray  # each colour's share of the contents; all 0 for a blank image
     saturation: float
+    neutral: float  # share of the contents that is grey, as a photo's shadows are
     roughness: float
     belt: float  # share of the edge that is empty
     area: int  # of the whole image, in its own pixels
@@ -38,6 +39,7 @@ class Looks:
         return cls(
             colours.ravel() / count,
             float((most - least)[contents].sum() / count),
+            float(((most - least < 0.1) & (least < 0.7) & contents).sum() / count),
             float(np.abs(cv2.Laplacian(grey, -1))[contents].sum() / count),
             float((np.concatenate([least[0], least[-1], least[:, 0], least[:, -1]]) > _OCCUPIED).mean()),
             image.shape[0] * image.shape[1],
@@ -53,6 +55,7 @@ class Familiarity:
     usual_surprise: float
     most_surprise: float
     least_saturation: float
+    most_neutral: float
     least_roughness: float
     most_roughness: float
     least_belt: float
@@ -66,14 +69,17 @@ class Familiarity:
         surprises = -np.log(palettes.mean(axis=0) + 1e-6)
         columns = [
             palettes @ surprises,
-            *zip(*((it.saturation, it.roughness, it.belt, it.area, it.opaque) for it in looks)),
+            *zip(*((it.saturation, it.neutral, it.roughness, it.belt, it.area, it.opaque) for it in looks)),
         ]
-        surprise, saturation, roughness, belt, area, opaque = np.percentile(columns, [1, 50, 99], axis=1).T.tolist()
+        surprise, saturation, neutral, roughness, belt, area, opaque = np.percentile(
+            columns, [1, 50, 99], axis=1
+        ).T.tolist()
         return cls(
             tuple(surprises.round(2).tolist()),
             usual_surprise=surprise[1],
-            most_surprise=surprise[2] + 1,
+            most_surprise=surprise[2] + 0.7,
             least_saturation=0.6 * saturation[0] - 0.02,
+            most_neutral=2 * neutral[2] + 0.06,
             least_roughness=0.2 * roughness[0],
             most_roughness=2.5 * roughness[2],
             least_belt=0.6 * belt[0],
@@ -91,7 +97,7 @@ class Familiarity:
         surprise, beltless = looks.palette @ self.surprises, looks.belt < self.least_belt
         if surprise > (self.usual_surprise + 1 if beltless else self.most_surprise):
             raise Unfamiliar(f"{_UNLIKE}: it has other colours")
-        if looks.saturation < self.least_saturation:
+        if looks.saturation < self.least_saturation or looks.neutral > self.most_neutral:
             raise Unfamiliar(f"{_UNLIKE}: it has too little colour")
         if not self.least_roughness <= looks.roughness <= self.most_roughness:
             raise Unfamiliar(f"{_UNLIKE}: it is too {'noisy' if looks.roughness > self.most_roughness else 'smooth'}")

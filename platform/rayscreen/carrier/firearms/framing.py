@@ -60,7 +60,7 @@ def doubt_about(view: View) -> str | None:
     hidden = (detail.reshape(8, 32, 8, 32).max(axis=(1, 3)) < 0.004) & (cv2.resize(smooth, (8, 8)) < 0.15)
     if hidden.mean() > 0.6:
         return "is mostly black; is the camera covered?"
-    least, most = pixels[::2, ::2].min(axis=-1), pixels[::2, ::2].max(axis=-1)
+    least, most = pixels[::2, ::2].min(axis=-1) / brightest, pixels[::2, ::2].max(axis=-1) / brightest
     belt = (np.concatenate([least[0], least[-1], least[:, 0], least[:, -1]]) > 0.8).mean()
     if belt > 0.6 and (most - least > 0.1)[least < 0.7].sum() > 0.8 * (least < 0.7).sum():  # all colour, no shadow
         return "looks like an X-ray image or a drawing, and not a photo"

@@ -59,7 +59,7 @@ def test_a_submission_has_every_scan_and_the_prior_for_inconclusives(cli, model,
     printed = cli("screen", model, few, "--out", out := tmp_path / "submission.csv", status=3)
     values, screener = read_probabilities(str(out)).values, rayscreen.load(model)
     assert out.read_text().startswith("Id,Probability\n") and len(values) == 4 and "the prior" in printed.err
-    np.testing.assert_allclose(values["=broken"], screener.prior, rtol=1e-6)
+    np.testing.assert_allclose(values["=broken"], screener.point.prior, rtol=1e-6)
     np.testing.assert_allclose(values[first.stem], screener.screen(first).zones, rtol=1e-6)
 
     cli("screen", model, first, "--out", tmp_path / "results.jsonl")

@@ -61,7 +61,8 @@ def doubt_about(view: View) -> str | None:
     if hidden.mean() > 0.6:
         return "is mostly black; is the camera covered?"
     least, most = pixels[::2, ::2].min(axis=-1) / brightest, pixels[::2, ::2].max(axis=-1) / brightest
-    belt = (np.concatenate([least[0], least[-1], least[:, 0], least[:, -1]]) > 0.8).mean()
+    empty = (least > 0.92) & (most - least < 0.08)  # the belt is the brightest thing there, and has no colour
+    belt = np.concatenate([empty[0], empty[-1], empty[:, 0], empty[:, -1]]).mean()
     if belt > 0.6 and (most - least > 0.1)[least < 0.7].sum() > 0.8 * (least < 0.7).sum():  # all colour, no shadow
         return "looks like an X-ray image or a drawing, and not a photo"
     return None

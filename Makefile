@@ -16,7 +16,7 @@ demo: install
 	$(BIN)/rayscreen demo --out $(OUT)
 
 test: install
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

@@ -23,6 +23,7 @@ from rayscreen.carrier.association.inputs import paired_box
 from rayscreen.carrier.association.scorer import Scorer
 from rayscreen.carrier.simulator.scenes import scene
 from rayscreen.models.folder import ModelFolder
+from rayscreen.models.runtime import Networks
 from rayscreen.workflows import batches
 from rayscreen.workflows.evaluate import evaluate
 
@@ -47,7 +48,7 @@ def speeds(model: Path) -> tuple[float, float]:
     scenes = (scene(np.random.default_rng(seed), armed=True) for seed in range(10_000))
     drawn = next(it for it in scenes if (len(it.people), len(it.firearms)) == (5, 2))
     people, firearms = (np.array([box.xyxy for box in it]) for it in (drawn.people, drawn.firearms))
-    scorer, paper = Scorer(ModelFolder.open(model)), EHFPL(PRESETS["paper"], groups=2).eval()
+    scorer, paper = Scorer(Networks(ModelFolder.open(model))), EHFPL(PRESETS["paper"], groups=2).eval()
 
     @torch.inference_mode()
     def one_by_one() -> None:

@@ -43,9 +43,7 @@ def train_here(method: str, data: object, out: Path, preset: str, settings: dict
                 fit()
             return [fit.outcome() for fit in fits]
 
-    out.mkdir(parents=True, exist_ok=True)
-    (out / "settings.json").write_text(json.dumps(settings))
-    return train(method, str(data), Here(str(out), preset, str(out / "settings.json"), overwrite=True), **options).model
+    return train(method, str(data), Here(str(out), preset, overwrite=True, changes=settings), **options).model
 
 
 def trials(work: Path, names: Sequence[str]) -> dict[str, dict]:

@@ -1,12 +1,15 @@
+import fcntl
 import json
 import os
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 
 import pytest
 
 from rayscreen.cli.main import run
 from rayscreen.io.errors import InputError
+from rayscreen.lanes import load
 from rayscreen.models.pretrained import pretrained_folder, pretrained_weights
 from rayscreen.workflows.baggage.simulate import simulate_baggage
 from rayscreen.workflows.carrier.simulate import simulate_carrier
@@ -14,18 +17,32 @@ from support import json_lines, rayscreen, unavailable
 
 
 @pytest.fixture(scope="session")
-def scans(tmp_path_factory) -> Path:
-    """48 labelled scans of 12 people."""
-    folder = tmp_path_factory.mktemp("scans")
-    rayscreen("simulate", "body", folder, "--count", 48, "--seed", 21)
+def once(tmp_path_factory):
+    """A folder that `make` fills for the first of pytest's workers to ask for it, and that they all then share."""
+    root = tmp_path_factory.getbasetemp()
+    root = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
+
+    def folder(name: str, make: Callable[[Path], object]) -> Path:
+        with (root / f"{name}.made").open("a") as made:
+            fcntl.flock(made, fcntl.LOCK_EX)
+            if not os.fstat(made.fileno()).st_size:
+                (root / name).mkdir(exist_ok=True)
+                make(root / name)
+                made.write("yes")
+        return root / name
+
     return folder
 
 
 @pytest.fixture(scope="session")
-def unseen(tmp_path_factory) -> Path:
-    folder = tmp_path_factory.mktemp("unseen")
-    rayscreen("simulate", "body", folder, "--count", 20, "--seed", 22, "--people", 10)
-    return folder
+def scans(once) -> Path:
+    """48 labelled scans of 12 people."""
+    return once("scans", lambda folder: rayscreen("simulate", "body", folder, "--count", 48, "--seed", 21))
+
+
+@pytest.fixture(scope="session")
+def unseen(once) -> Path:
+    return once("unseen", lambda to: rayscreen("simulate", "body", to, "--count", 20, "--seed", 22, "--people", 10))
 
 
 @pytest.fixture
@@ -39,10 +56,8 @@ def few(scans, tmp_path) -> Path:
 
 
 @pytest.fixture(scope="session")
-def store(scans, tmp_path_factory) -> Path:
-    folder = tmp_path_factory.mktemp("store")
-    rayscreen("preprocess", scans, folder)
-    return folder
+def store(scans, once) -> Path:
+    return once("store", lambda folder: rayscreen("preprocess", scans, folder))
 
 
 @pytest.fixture(scope="session")
@@ -57,12 +72,14 @@ def stem():
 
 
 @pytest.fixture(scope="session")
-def model(store, stem, tmp_path_factory) -> Path:
+def model(store, stem, once) -> Path:
     """A default ensemble, trained through the command line on Ray."""
-    folder = tmp_path_factory.mktemp("model")
-    done = rayscreen("train", "raadnet", store, folder, "--epochs", 6, "--json")
-    assert len(json_lines(done.stdout)) == 1, "with --json, Ray must stay off standard output"
-    return folder
+
+    def make(folder):
+        done = rayscreen("train", "raadnet", store, folder, "--epochs", 6, "--json")
+        assert len(json_lines(done.stdout)) == 1, "with --json, Ray must stay off standard output"
+
+    return once("model", make)
 
 
 @pytest.fixture
@@ -101,56 +118,84 @@ def _small(folder: Path, **changes: object) -> Path:
 
 
 @pytest.fixture(scope="session")
-def bags(tmp_path_factory) -> Path:
+def bags(once) -> Path:
     """train and clear_train hold 80 bags each, and test and clear_test 40."""
-    folder = tmp_path_factory.mktemp("bags")
-    simulate_baggage(str(folder), 80, seed=5)
-    return folder
+    return once("bags", lambda folder: simulate_baggage(str(folder), 80, seed=5))
 
 
 @pytest.fixture(scope="session")
-def bag_model(bags, tmp_path_factory) -> Path:
+def bag_model(bags, once) -> Path:
     """The paper's whole method with projection, trained through the command line on two DDP workers."""
-    folder = tmp_path_factory.mktemp("bag_model")
-    config = _small(folder, method="instance_image", projection=True)
-    rayscreen("train", "baggage", bags, folder / "model", "--config", config, "--epochs", 3, "--workers", 2)
-    return folder / "model"
+
+    def make(folder):
+        config = _small(folder, method="instance_image", projection=True)
+        rayscreen("train", "baggage", bags, folder / "model", "--config", config, "--epochs", 3, "--workers", 2)
+
+    return once("bag_model", make) / "model"
 
 
 @pytest.fixture(scope="session")
-def photos(tmp_path_factory) -> Path:
-    folder = tmp_path_factory.mktemp("photos")
-    simulate_carrier(str(folder), 60, seed=5)
-    return folder
+def photos(once) -> Path:
+    return once("photos", lambda folder: simulate_carrier(str(folder), 60, seed=5))
 
 
 @pytest.fixture(scope="session")
-def other_photos(tmp_path_factory) -> Path:
-    folder = tmp_path_factory.mktemp("other_photos")
-    simulate_carrier(str(folder), 24, seed=6)
-    return folder
+def other_photos(once) -> Path:
+    return once("other_photos", lambda folder: simulate_carrier(str(folder), 24, seed=6))
 
 
 @pytest.fixture(scope="session")
-def firearm_model(photos, tmp_path_factory) -> Path:
+def firearm_model(photos, once) -> Path:
     """With a person class and the orientation head."""
-    folder = tmp_path_factory.mktemp("firearm_model")
-    config = _small(folder, size=224, augmentation={"crop": 128, "crops_per_image": 18, "turned": 0, "zoom": 1.2})
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("rayscreen.workflows.runs.fit_all", _fit_all_here)
-        assert (
-            run(["train", "firearm", str(photos), str(folder / "model"), "--config", str(config), "--epochs", "2"]) == 0
-        )
-    return folder / "model"
+
+    def make(folder):
+        config = _small(folder, size=224, augmentation={"crop": 128, "crops_per_image": 18, "turned": 0, "zoom": 1.2})
+        command = ["train", "firearm", photos, folder / "model", "--config", config, "--epochs", 2]
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr("rayscreen.workflows.runs.fit_all", _fit_all_here)
+            assert run(list(map(str, command))) == 0
+
+    return once("firearm_model", make) / "model"
 
 
 @pytest.fixture(scope="session")
-def carrier_model(photos, firearm_model, tmp_path_factory) -> Path:
+def carrier_model(photos, firearm_model, once) -> Path:
     """The whole chain, trained through the command line on two DDP workers."""
     try:
         with pretrained_folder("facebook/dinov2-small", "backbone"):
-            folder = tmp_path_factory.mktemp("carrier_model")
+            pass
     except InputError as error:
         unavailable(f"the pretrained encoder: {error}")
-    rayscreen("train", "carrier", photos, folder, "--firearm", firearm_model, "--workers", 2)
-    return folder
+    options = ("--firearm", firearm_model, "--workers", 2)
+    return once("carrier_model", lambda folder: rayscreen("train", "carrier", photos, folder, *options))
+
+
+@pytest.fixture(scope="session")
+def models(model, bag_model, carrier_model) -> dict[str, str]:
+    return {"body": str(model), "baggage": str(bag_model), "carrier": str(carrier_model)}
+
+
+@pytest.fixture(scope="session")
+def samples(models, unseen, bags, photos, once) -> dict[str, dict[str, Path]]:
+    """For each lane, a file that its model clears and one that it alarms on. The photo's firearm has a carrier."""
+    files = {
+        "body": sorted(unseen.glob("*.aps")),
+        "baggage": sorted([*bags.glob("train/*.jpg"), *bags.glob("clear_test/*.jpg")]),
+        "carrier": sorted(photos.glob("images/*.jpg")),
+    }
+
+    def make(folder):
+        for lane, paths in files.items():
+            screener, wanted = load(models[lane]), {"clear", "alarm"}
+            for path in paths:
+                result = screener.screen(path) if wanted else None
+                if (
+                    result
+                    and result.decision in wanted
+                    and all(vars(it).get("person_box", 1) for it in result.findings)
+                ):
+                    wanted.remove(result.decision)
+                    shutil.copy(path, folder / f"{lane}-{result.decision}{path.suffix}")
+
+    folder = once("samples", make)
+    return {lane: {it: next(folder.glob(f"{lane}-{it}.*")) for it in ("clear", "alarm")} for lane in files}

@@ -7,6 +7,7 @@ import socket
 import struct
 import subprocess
 import sys
+import time
 from functools import cache
 from pathlib import Path
 
@@ -42,6 +43,15 @@ def rayscreen(*arguments: object, status: int = 0, prefix: tuple = ()) -> subpro
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]
+
+
+def until(condition, seconds: float = 90):
+    """The condition's first true value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"it did not happen within {seconds} s"
+        time.sleep(0.25)
+    return value
 
 
 def json_lines(text: str) -> list[dict]:

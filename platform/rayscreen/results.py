@@ -40,8 +40,8 @@ class Result:
     lane: str
     decision: Decision
     reason: str | None
-    threshold: float
-    model: ModelRef
+    threshold: float | None  # both are None for a part whose lane is not served
+    model: ModelRef | None
     zones: tuple[float, ...] | None = None  # body: 17 probabilities, unless the scan could not be screened
     findings: tuple[Finding, ...] = ()
     rejected: bool = False  # the input could not be read at all
@@ -52,12 +52,12 @@ class Result:
             raise ValueError("a result is an alarm exactly when it has findings")
         if self.decision == "inconclusive" and not self.reason:
             raise ValueError("an inconclusive result needs a reason")
-        if self.decision == "clear" and not all(score < self.threshold for score in self.zones or ()):
+        if self.decision == "clear" and not all(score < (self.threshold or 0) for score in self.zones or ()):
             raise ValueError("a clear result has every score under the threshold")
 
     def unless_unproven(self) -> "Result":
         """A model that has seen only simulations cannot vouch for anything else."""
-        if self.decision == "clear" and self.model.simulated and not self.simulated_input:
+        if self.decision == "clear" and self.model and self.model.simulated and not self.simulated_input:
             reason = "the model was trained on simulated data only and cannot clear other input (--allow-simulated)"
             return replace(self, decision="inconclusive", reason=reason)
         return self

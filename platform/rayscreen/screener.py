@@ -2,18 +2,35 @@
 
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from rayscreen.config import require
 from rayscreen.io.errors import InputError
 from rayscreen.models.folder import ModelFolder
+from rayscreen.models.runtime import Networks
 from rayscreen.results import Finding, ModelRef, Result
 
 
-class Screener(ABC):
-    """A model folder's stages. Each maps a list to an equally long list, loads only its own parts when first
-    called, and passes on what an earlier stage could not do."""
+@dataclass(frozen=True)
+class Stage:
+    """It maps a list to an equally long list. An item that has become a Result is passed on as it is."""
 
+    run: Callable[[Sequence[Any]], Sequence[Any]]
+    parts: tuple[str, ...]  # the only ones that it loads
+    gpu: bool = True  # whether they can run on one
+
+
+@dataclass(frozen=True)
+class Provisional:
+    """An alarm that a later stage will add to. It stands if that stage fails."""
+
+    result: Result
+    work: Any
+
+
+class Screener(ABC):
     def __init__(self, model: ModelFolder, *, threshold: float | None = None, allow_simulated: bool = False) -> None:
         card = model.card
         if card.calibration is None or card.operating_point is None:
@@ -21,11 +38,32 @@ class Screener(ABC):
         require(threshold is None or 0 < threshold < 1, "--threshold must lie between 0 and 1")
         self.model, self.calibration, self.point = model, card.calibration, card.operating_point
         self.threshold = card.operating_point.threshold if threshold is None else threshold
+        self.networks = Networks(model)
         self._allow_simulated = allow_simulated
 
+    @property
     @abstractmethod
+    def stages(self) -> dict[str, Stage]:
+        """In order. The first takes sources, and the last gives Results."""
+
+    @abstractmethod
+    def rebuild(self, part: str, weights: Collection[str]) -> Any:
+        """The torch module that a part's weights, of these names, belong to."""
+
     def screen(self, source: Any) -> Result:
         """A path, a URL, a file's bytes or an array. What cannot be read is inconclusive, not an error."""
+        for stage in self.stages.values():
+            (source,) = stage.run([source])
+        return source
+
+    def prepare(self, stage: str, device: str | None = None) -> None:
+        """Load a stage's parts now, and onto a torch device if one is named and they can run there."""
+        chosen = self.stages[stage]
+        for part in chosen.parts:
+            if device and chosen.gpu:
+                self.networks.move(part, self.rebuild, device)
+            else:
+                self.networks(part)
 
     def result(self, name: str, findings: tuple[Finding, ...] = (), doubt: str | None = None, **fields: Any) -> Result:
         """An alarm if anything was found; else inconclusive if there is any doubt; else clear."""

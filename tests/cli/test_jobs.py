@@ -5,16 +5,17 @@ import signal
 import subprocess
 import time
 
+import httpx
 import pyarrow.parquet as pq
 import pytest
 
 from rayscreen.distributed import cluster
-from support import ROOT, environment, free_port
+from support import ROOT, environment, free_port, until
 
 
 @pytest.fixture(scope="module")
-def submit(tmp_path_factory):
-    """`ray job submit` to a head that was started, as the docs say, in a folder that has jobs/."""
+def head(tmp_path_factory):
+    """A head that was started, as the docs say, in a folder that has jobs/."""
     checkout, port, dashboard = tmp_path_factory.mktemp("checkout"), free_port(), free_port()
     shutil.copytree(ROOT / "jobs", checkout / "jobs")
     home = cluster.offline_home(tmp_path_factory.mktemp("home"))
@@ -32,13 +33,18 @@ def submit(tmp_path_factory):
         deadline = time.monotonic() + 120
         while run("list").returncode:
             assert head.poll() is None and time.monotonic() < deadline, "the Ray head did not start"
-        yield checkout, lambda *words: run("submit", *words)
+        yield checkout, env | {"RAY_ADDRESS": f"127.0.0.1:{port}"}, run
     finally:
         head.terminate()
         try:
-            head.wait(40)
+            head.wait(5)
         except subprocess.TimeoutExpired:
             os.killpg(head.pid, signal.SIGKILL)
+
+
+@pytest.fixture
+def submit(head):
+    return head[0], lambda *words: head[2]("submit", *words)
 
 
 def test_the_bare_preprocess_job_works_as_written(submit):
@@ -57,3 +63,18 @@ def test_a_job_takes_its_verbs_arguments(submit, model, unseen, tmp_path):
 def test_a_job_with_bad_input_fails_and_says_why(submit):
     done = submit[1]("jobs/evaluate.py", "no-model", "no-scans")
     assert done.returncode != 0 and "no-model: is not a model folder" in done.stdout
+
+
+def test_the_shipped_serve_config_runs_on_that_head(head, models, samples):
+    checkout, env, _ = head
+    config, port = (ROOT / "serve/config.yaml").read_text(), free_port()
+    (checkout / "serve.yaml").write_text(config.replace("port: 8000", f"port: {port}"))
+    (checkout / "runs/demo").mkdir(parents=True)
+    for name, lane in {"model": "body", "baggage-model": "baggage", "carrier-model": "carrier"}.items():
+        (checkout / "runs/demo" / name).symlink_to(models[lane])
+    subprocess.run(["serve", "run", "serve.yaml", "--non-blocking"], cwd=checkout, env=env, check=True, timeout=120)
+    with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as client:
+        until(lambda: client.get("/healthz").status_code == 200)
+        headers = {"Authorization": f"Bearer {(checkout / 'runs/serve/token').read_text().strip()}"}
+        files = {lane: it["clear"].read_bytes() for lane, it in samples.items()}
+        assert client.post("/v1/screen", files=files, headers=headers).json()["decision"] == "clear"

@@ -20,7 +20,7 @@ from rayscreen.io.errors import InputError
 from rayscreen.io.images import read_picture
 from rayscreen.models.folder import ModelFolder
 from rayscreen.models.pretrained import pretrained_folder
-from rayscreen.models.runtime import Network
+from rayscreen.models.runtime import Network, Networks
 from rayscreen.workflows.carrier.bundle import Bundle
 from support import json_lines, unavailable
 
@@ -95,7 +95,7 @@ def test_scores_do_not_depend_on_kind_names_or_which_pairs_are_listed(carrier_mo
     write_rows(tmp_path / "some.csv", renamed)
     (changed,), scorer = (
         read_pair_set(str(tmp_path / "some.csv"), "test").photos,
-        Scorer(ModelFolder.open(carrier_model)),
+        Scorer(Networks(ModelFolder.open(carrier_model))),
     )
     assert changed.listed.sum() == photo.listed.sum() - 1
     before, after = (scorer(read_picture(it.url).pixels, it.people, it.objects, it.names) for it in (photo, changed))

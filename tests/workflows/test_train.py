@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import torch
 
 import rayscreen
 from rayscreen.body.labels import ZoneTable, read_labels, read_probabilities
+from rayscreen.body.raadnet.config import PRESETS
 from rayscreen.training.checkpoints import Checkpoint
 
 pytestmark = pytest.mark.usefixtures("fit_here", "stem")
@@ -69,6 +71,10 @@ def test_resume_adds_epochs_and_refuses_changes(cli, six, tmp_path):
 
     (tmp_path / "config.yaml").write_text("width: 8")
     assert "the config has changed" in cli(*train, "--resume", "--config", tmp_path / "config.yaml", status=2).err
+    with pytest.MonkeyPatch.context() as release:
+        release.setitem(PRESETS, "fast", replace(PRESETS["fast"], width=8))
+        cli(*train, "--resume")
+    assert card(out)["config"]["width"] == PRESETS["fast"].width
     labels = read_labels(str(six / "labels.csv"))
     ZoneTable({scan: 1 - values for scan, values in labels.values.items()}).write(str(six / "labels.csv"))
     assert "the data has changed" in cli(*train, "--resume", status=2).err

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from rayscreen.detection.screener import Unfamiliar
-from rayscreen.detection.views import View, unit_range
+from rayscreen.detection.views import View, border, unit_range
 
 _LEVELS = 10  # of each channel in a palette
 _OCCUPIED, _OPAQUE = 0.85, 0.13  # transmissions
@@ -41,7 +41,7 @@ class Looks:
             float((most - least)[contents].sum() / count),
             float(((most - least < 0.1) & (least < 0.7) & contents).sum() / count),
             float(np.abs(cv2.Laplacian(grey, -1))[contents].sum() / count),
-            float((np.concatenate([least[0], least[-1], least[:, 0], least[:, -1]]) > _OCCUPIED).mean()),
+            float((border(least) > _OCCUPIED).mean()),
             image.shape[0] * image.shape[1],
             float(areas.max() * _STEP**2),
         )

@@ -9,7 +9,7 @@ from typing import ClassVar
 import cv2
 import numpy as np
 
-from rayscreen.detection.views import View
+from rayscreen.detection.views import View, border
 
 _EMPTY = 0.92  # transmission above which nothing is there
 _MARGIN = 12  # of belt kept around the contents, in the network's pixels
@@ -45,5 +45,5 @@ class XrayFraming:
 
 def is_inverted(pixels: np.ndarray) -> bool:
     """Judged by the image's edge, which is mostly belt."""
-    edge = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
+    edge = border(pixels)
     return bool(np.percentile(edge, 75) < 0.25 * pixels.max())

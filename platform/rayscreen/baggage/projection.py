@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from rayscreen.detection.crops import Cutting, warp
+from rayscreen.detection.views import border
 
 MARGIN = 0.1  # round a box, in sides of it
 _DARKEST = 0.01  # transmission; keeps black finite
@@ -17,7 +18,7 @@ def attenuation(transmission: np.ndarray) -> np.ndarray:
 def projected(cutting: Cutting, matrix: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """What a cutting's object adds to the attenuation of a (width, height) image, where `matrix` takes it to."""
     values = attenuation(cutting.pixels)
-    edge = np.concatenate([values[0], values[-1], values[:, 0], values[:, -1]])
+    edge = border(values)
     rank = len(edge) * _BEHIND // 100
     own = cv2.max(cv2.subtract(values, (*np.partition(edge, rank, axis=0)[rank].tolist(), 0)), (0, 0, 0, 0))
     return warp(own * cutting.fade(), cutting.shifted(matrix), size, 0.0)

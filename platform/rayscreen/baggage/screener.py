@@ -16,6 +16,8 @@ _COARSE = 0.55  # for threats longer than a training crop, and for scanners with
 
 
 class BaggageScreener(DetectionScreener):
+    framing: XrayFraming
+
     def __init__(self, model: ModelFolder, **options: Any) -> None:
         super().__init__(model, **options)
         self.framing = from_plain(model.card.preprocessing["framing"], XrayFraming)
@@ -24,4 +26,4 @@ class BaggageScreener(DetectionScreener):
     def examine(self, pixels: np.ndarray) -> tuple[Detections, str | None]:
         view = self.framing.view(pixels)
         doubt = self._familiarity.doubt(Looks.of(view, pixels))
-        return detect(self.network(PART), [view, view.shrunk(_COARSE)], self.framing.void), doubt
+        return detect(self.networks(PART), [view, view.shrunk(_COARSE)], self.framing.void), doubt

@@ -1,13 +1,14 @@
 """Screening body scans with a model folder: segment, then classify."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from rayscreen.body.geometry import ZONES
+from rayscreen.body.pose import estimator
+from rayscreen.body.raadnet.config import RaadNetConfig
 from rayscreen.body.raadnet.inputs import PART, slots, zone_inputs
 from rayscreen.body.scans.readers import Source, read_scan, read_scanner
 from rayscreen.body.scans.scan import Scanner
@@ -18,9 +19,8 @@ from rayscreen.evaluation.metrics import EPSILON, calibrated
 from rayscreen.io import storage
 from rayscreen.io.errors import InputError
 from rayscreen.models.folder import ModelFolder
-from rayscreen.models.runtime import Network
 from rayscreen.results import Result, ZoneFinding
-from rayscreen.screener import Screener, name_of
+from rayscreen.screener import Screener, Stage, name_of
 
 THREAT = "threat"
 
@@ -40,23 +40,25 @@ class BodyScreener(Screener):
     ) -> None:
         super().__init__(model, **options)
         self.scanner = read_scanner(scanner or from_plain(model.card.preprocessing["scanner"], Scanner))
+        self._segmenter = Segmenter(self.networks, model.card.preprocessing["refine"])
 
-    def screen(self, source: Source) -> Result:
-        return self.classify(self.segment([source]))[0]
+    @property
+    def stages(self) -> dict[str, Stage]:
+        return {"segment": Stage(self.segment, (estimator.PART,)), "classify": Stage(self.classify, (PART,))}
+
+    def rebuild(self, part: str, weights: Collection[str]) -> Any:
+        from rayscreen.body.pose.network import PoseGraph, PoseNet
+        from rayscreen.body.raadnet.network import Ensemble
+
+        if part == estimator.PART:
+            return PoseGraph(PoseNet())
+        return Ensemble.untrained(from_plain(self.model.card.config, RaadNetConfig))
 
     def segment(self, sources: Sequence[Source]) -> list[Segmented | Result]:
         return [self._segment_one(source) for source in sources]
 
     def classify(self, items: Sequence[Segmented | Result]) -> list[Result]:
         return [item if isinstance(item, Result) else self._classify_one(item) for item in items]
-
-    @cached_property
-    def _segmenter(self) -> Segmenter:
-        return Segmenter(self.model, self.model.card.preprocessing["refine"])
-
-    @cached_property
-    def _ensemble(self) -> Network:
-        return Network(self.model.graph(PART))
 
     def _segment_one(self, source: Source) -> Segmented | Result:
         name = name_of(source)
@@ -71,8 +73,8 @@ class BodyScreener(Screener):
 
     def _classify_one(self, item: Segmented) -> Result:
         # Zone by zone, the stem's activations stay in the processor's cache.
-        zones = slots(self.model.card.config["architecture"])
-        logits = np.concatenate([self._ensemble(*zone_inputs(item.crops, which))[0] for which in zones], axis=1)
+        zones, ensemble = slots(self.model.card.config["architecture"]), self.networks(PART)
+        logits = np.concatenate([ensemble(*zone_inputs(item.crops, which))[0] for which in zones], axis=1)
         if not np.isfinite(logits).all():
             return self.result(item.input, doubt="the model gave no finite score", simulated_input=item.simulated)
         folds = calibrated(logits, self.calibration)  # (folds, 17)

@@ -16,7 +16,7 @@ from rayscreen.body.zones.crops import Crops, cut
 from rayscreen.body.zones.polygons import Polygons, zone_polygons
 from rayscreen.config import require
 from rayscreen.io import storage
-from rayscreen.models.folder import ModelFolder
+from rayscreen.models.runtime import Networks
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,9 +87,9 @@ class Segmentation:
 
 
 class Segmenter:
-    def __init__(self, pose_model: ModelFolder, refine: Refine = "ransac") -> None:
+    def __init__(self, networks: Networks, refine: Refine = "ransac") -> None:
         require(refine in get_args(Refine), f"refine is one of {', '.join(get_args(Refine))}, not {refine!r}")
-        self._estimate = PoseEstimator(pose_model, refine)
+        self._estimate = PoseEstimator(networks, refine)
 
     def __call__(self, scan: Scan) -> Segmentation:
         frames = pose = None
@@ -105,7 +105,7 @@ class Segmenter:
 
 @cache
 def _shipped_segmenter(refine: Refine) -> Segmenter:
-    return Segmenter(open_pose_model(None), refine)
+    return Segmenter(Networks(open_pose_model(None)), refine)
 
 
 def segment(
@@ -116,5 +116,5 @@ def segment(
     scanner: Scanner | storage.Location | None = None,
 ) -> Segmentation:
     """Find the joints and the 17 zones of one scan. `pose` is a model folder to use in place of the shipped one."""
-    segmenter = Segmenter(open_pose_model(pose), refine) if pose else _shipped_segmenter(refine)
+    segmenter = Segmenter(Networks(open_pose_model(pose)), refine) if pose else _shipped_segmenter(refine)
     return segmenter(read_scan(scan, scanner))

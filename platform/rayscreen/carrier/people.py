@@ -1,14 +1,14 @@
 """Finding people: where they stand, and nothing of who they are."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from rayscreen.boxes import Detections
 from rayscreen.carrier.firearms.framing import PhotoFraming
-from rayscreen.detection.detector import Network, candidates
+from rayscreen.detection.detector import candidates
 from rayscreen.detection.views import network_input
+from rayscreen.models.runtime import Networks
 
 PART = "people"
 DEFAULT = "facebook/detr-resnet-50"
@@ -24,9 +24,9 @@ class People:
     least_score: float
     overlap: float  # the IoU above which two boxes are one person
 
-    def find(self, network: Callable[[str], Network], pixels: np.ndarray) -> Detections:
+    def find(self, networks: Networks, pixels: np.ndarray) -> Detections:
         view = PhotoFraming(self.size).view(pixels)
-        xyxy, scores = network(self.part)(network_input(view.pixels, view.white, PhotoFraming.void))
+        xyxy, scores = networks(self.part)(network_input(view.pixels, view.white, PhotoFraming.void))
         found = candidates(xyxy, scores[:, self.kind, None], *view.pixels.shape[:2])
         found = found[found.scores >= self.least_score].merged(self.overlap)
         return Detections(view.outward(found.xyxy).round(1), found.scores, found.classes)

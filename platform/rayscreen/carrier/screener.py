@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,37 +16,52 @@ from rayscreen.detection.detector import PART, detect
 from rayscreen.detection.screener import DetectionScreener, Sighting
 from rayscreen.models.folder import ModelFolder
 from rayscreen.results import BoxFinding, CarrierFinding, Result
+from rayscreen.screener import Provisional, Stage
 
 
 class CarrierScreener(DetectionScreener):
     """A model from `train firearm` has only the first stage, and its findings name no carrier."""
 
+    framing: PhotoFraming
+
     def __init__(self, model: ModelFolder, **options: Any) -> None:
         super().__init__(model, **options)
-        self.framing = from_plain(model.card.preprocessing["framing"], PhotoFraming)
+        known = model.card.preprocessing
+        self.framing = from_plain(known["framing"], PhotoFraming)
+        self._people = from_plain(known["people"], People) if "people" in known else None
+
+    @property
+    def stages(self) -> dict[str, Stage]:
+        pairing = (self._people.part, *Scorer(self.networks).parts) if self._people else ()
+        return {
+            "firearms": Stage(lambda sources: [self._provisional(it) for it in self.detect(sources)], (PART,)),
+            "pairs": Stage(self._complete, pairing, gpu=False),
+        }
 
     def examine(self, pixels: np.ndarray) -> tuple[Detections, str | None]:
         views = self.framing.views(pixels)
         doubt = doubt_about(views[0])
-        return detect(self.network(PART), views, self.framing.void), doubt
+        return detect(self.networks(PART), views, self.framing.void), doubt
 
     def decide(self, sightings: Sequence[Sighting]) -> list[Result]:
-        """Every firearm alarms, whether or not anyone holds it. People are looked for only where there is one."""
-        return [self._with_carriers(*both) for both in zip(super().decide(sightings), sightings)]
+        return self._complete([self._provisional(it) for it in sightings])
 
     def associate(self, pixels: np.ndarray, firearms: Detections) -> tuple[Detections, np.ndarray]:
         """The people, and (firearms, people) scores that are 0 for all but each firearm's likeliest carrier."""
-        people = from_plain(self.model.card.preprocessing["people"], People).find(self.network, pixels)
-        names = [self.classes[kind] for kind in firearms.classes]
-        return people, self._scorer(pixels, people.xyxy, firearms.xyxy, names)
+        assert self._people
+        people, names = self._people.find(self.networks, pixels), [self.classes[kind] for kind in firearms.classes]
+        return people, Scorer(self.networks)(pixels, people.xyxy, firearms.xyxy, names)
 
-    @cached_property
-    def _scorer(self) -> Scorer:
-        return Scorer(self.model)
+    def _provisional(self, sighting: Sighting) -> Result | Provisional:
+        """Every firearm alarms, whether or not anyone holds it. People are looked for only where there is one."""
+        (result,) = super().decide([sighting])
+        return Provisional(result, sighting) if result.findings and self._people else result
+
+    def _complete(self, items: Sequence[Result | Provisional]) -> list[Result]:
+        return [it if isinstance(it, Result) else self._with_carriers(it.result, it.work) for it in items]
 
     def _with_carriers(self, result: Result, sighting: Sighting) -> Result:
-        if not result.findings or not sighting.picture or "people" not in self.model.card.preprocessing:
-            return result
+        assert sighting.picture
         people, scores = self.associate(sighting.picture.pixels, self.alarms(sighting.found))
         findings = []
         for finding, row in zip(result.findings, scores):

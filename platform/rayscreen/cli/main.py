@@ -8,7 +8,7 @@ from importlib.metadata import version
 
 from cyclopts import App, CycloptsError, Parameter
 
-from rayscreen.cli import data, screening, training
+from rayscreen.cli import data, screening, serving, training
 from rayscreen.cli.output import NOTHING_DONE, warn
 from rayscreen.io import progress
 from rayscreen.io.errors import InputError
@@ -30,6 +30,7 @@ app.command(screening.evaluate)
 app.command(training.calibrate)
 app.command(screening.score)
 app.command(screening.screen)
+app.command(serving.serve)
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
@@ -69,19 +69,10 @@ def print_trained(trained: "Trained", out: str, json: bool) -> int:
 
 
 def print_result(result: "Result") -> None:
-    found = ", ".join(map(_described, result.to_json()["findings"]))
+    from rayscreen.lanes import describe
+
+    found = ", ".join(map(describe, result.findings))
     say(f"{result.decision:<13} {result.input}  {'; '.join(filter(None, [found, result.reason]))}".rstrip())
-
-
-def _described(finding: dict[str, Any]) -> str:
-    if "zone" in finding:
-        from rayscreen.body.geometry import ZONE_NAMES
-
-        return f"zone {finding['zone']} ({ZONE_NAMES[finding['zone'] - 1]}) {finding['score']:.2f}"
-    text = f"{finding['label']} {finding['score']:.2f} at {list(map(round, finding['box']))}"
-    if person := finding.get("person_box"):
-        return f"{text} carried by the person at {list(map(round, person))}"
-    return f"{text} with no carrier" if "person_box" in finding else text
 
 
 def account_for(omissions: "Omissions") -> int:

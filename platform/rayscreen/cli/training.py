@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from rayscreen.cli import options
-from rayscreen.cli.output import Json, account_for, print_json, print_result, print_summary, print_trained, say
+from rayscreen.cli import options, serving
+from rayscreen.cli.output import Json, account_for, print_json, print_result, print_summary, print_trained, say, warn
 
 
 def train(
@@ -129,7 +129,15 @@ def calibrate(
     return print_trained(done, out, json)
 
 
-def demo(*, out: str = "runs/demo", scans: int = 360, epochs: int = 6, json: Json = False) -> int:
+def demo(
+    *,
+    out: str = "runs/demo",
+    scans: int = 360,
+    epochs: int = 6,
+    serve: bool = False,
+    port: int = 8000,
+    json: Json = False,
+) -> int:
     """Simulate, preprocess, train, evaluate and screen. It needs 5 GB of temporary disk space.
 
     Example: `rayscreen demo --out runs/demo`
@@ -142,9 +150,27 @@ def demo(*, out: str = "runs/demo", scans: int = 360, epochs: int = 6, json: Jso
         How many scans to train on. A third as many more, of other people, are the test set.
     epochs
         How long to train.
+    serve
+        Train small models for the other two lanes too, and serve all three. Models already in OUT are kept.
+    port
+        The port to serve on.
     """
     from rayscreen.workflows import demo as workflow
 
+    if serve:
+        from rayscreen.service import running
+
+        running.connect(running.Address(port=port))
+        models = workflow.demo_models(out, scans, epochs)
+        warn(f"Files to try are in scans, bags and photos, in {out}.")
+        return serving.serve(
+            body=models["body"],
+            baggage=models["baggage"],
+            carrier=models["carrier"],
+            port=port,
+            audit=f"{out}/audit.jsonl",
+            json=json,
+        )
     done = workflow.demo(out, scans, epochs)
     if json:
         results = [result.to_json() for result in done.results]

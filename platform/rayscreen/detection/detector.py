@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,14 +10,13 @@ import numpy as np
 from rayscreen import boxes
 from rayscreen.boxes import Detections
 from rayscreen.detection.views import MULTIPLE, View, network_input
+from rayscreen.models.runtime import Function
 
 PART = "detector"
 LEAST_SCORE = 0.01
 _TILE, _OVERLAP = 1280, 384  # in the network's pixels; any object up to the overlap lies whole in some tile
 _EDGE = 4  # a box this near a seam is cut, and is left to the tile that has it whole
 _LARGE, _COARSE_WEIGHT = 64, 0.92  # where both views see an object, the finer one's box should win
-
-Network = Callable[[np.ndarray], Sequence[np.ndarray]]
 
 
 def candidates(xyxy: np.ndarray, scores: np.ndarray, height: int, width: int) -> Detections:
@@ -29,7 +28,7 @@ def candidates(xyxy: np.ndarray, scores: np.ndarray, height: int, width: int) ->
     return Detections(xyxy[regions], scores[regions, classes].astype(float), classes)
 
 
-def detect(network: Network, views: Sequence[View], void: float) -> Detections:
+def detect(network: Function, views: Sequence[View], void: float) -> Detections:
     """In the image's pixels. A large view goes through in tiles, which bounds memory."""
     found = []
     for view in views:

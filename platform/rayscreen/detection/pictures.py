@@ -1,6 +1,9 @@
 """An image with its findings drawn on it."""
 
+import base64
+import io
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -9,10 +12,20 @@ from rayscreen import boxes
 from rayscreen.results import BoxFinding, CarrierFinding, Finding
 
 _RED, _YELLOW = (224, 0, 42), (255, 200, 0)
+_PREVIEW = 1024
 
 
 def displayable(pixels: np.ndarray) -> np.ndarray:
     return pixels if pixels.dtype == np.uint8 else (pixels * (255 / max(int(pixels.max()), 1))).astype(np.uint8)
+
+
+def preview(pixels: np.ndarray) -> dict[str, Any]:
+    """For a browser, which cannot show TIFF or DICOS: the image's own size, and a small JPEG of it."""
+    image, buffer = Image.fromarray(displayable(pixels)), io.BytesIO()
+    image.thumbnail((_PREVIEW, _PREVIEW))
+    image.save(buffer, "JPEG", quality=88)
+    url = f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+    return {"width": pixels.shape[1], "height": pixels.shape[0], "url": url}
 
 
 def draw(pixels: np.ndarray, findings: Sequence[Finding]) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Screening images with a detector."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,13 +9,16 @@ import numpy as np
 
 from rayscreen import boxes
 from rayscreen.boxes import Detections
+from rayscreen.config import from_plain
+from rayscreen.detection.config import DetectorConfig
+from rayscreen.detection.detector import PART
+from rayscreen.detection.views import Framing
 from rayscreen.evaluation.metrics import EPSILON, calibrated, logit
 from rayscreen.io.errors import InputError
-from rayscreen.io.images import Picture, Source, read_picture
+from rayscreen.io.images import MAX_PIXELS, Picture, Source, read_picture
 from rayscreen.models.folder import Calibration, ModelFolder
-from rayscreen.models.runtime import Network
 from rayscreen.results import BoxFinding, Finding, Result
-from rayscreen.screener import Screener, name_of
+from rayscreen.screener import Screener, Stage, name_of
 
 
 class Unfamiliar(Exception):
@@ -35,17 +38,27 @@ class Sighting:
 
 
 class DetectionScreener(Screener):
-    def __init__(self, model: ModelFolder, **options: Any) -> None:
+    framing: Framing
+
+    def __init__(self, model: ModelFolder, *, max_pixels: int = MAX_PIXELS, **options: Any) -> None:
         super().__init__(model, **options)
         self.classes: tuple[str, ...] = tuple(model.card.preprocessing["classes"])
-        self._networks: dict[str, Network] = {}
+        self.max_pixels = max_pixels
 
     @abstractmethod
     def examine(self, pixels: np.ndarray) -> tuple[Detections, str | None]:
         """The network's detections, and any doubt that remains if none alarms. It may raise `Unfamiliar`."""
 
-    def screen(self, source: Source) -> Result:
-        return self.decide(self.detect([source]))[0]
+    @property
+    def stages(self) -> dict[str, Stage]:
+        return {"detect": Stage(lambda sources: self.decide(self.detect(sources)), (PART,))}
+
+    def rebuild(self, part: str, weights: Collection[str]) -> Any:
+        from rayscreen.detection.network import FasterRCNN
+
+        plain = self.model.card.config.get("firearm", self.model.card.config)
+        config, oriented = from_plain(plain, DetectorConfig), any(name.startswith("aligner.") for name in weights)
+        return FasterRCNN(replace(config, weights=None), len(self.classes), self.framing.void, oriented)
 
     def detect(self, sources: Sequence[Source]) -> list[Sighting]:
         return [self._detect_one(source) for source in sources]
@@ -69,15 +82,10 @@ class DetectionScreener(Screener):
         alarms = found[np.isin(self.classes, self.point.alarm_classes)[found.classes] & (found.scores >= least)]
         return alarms[np.tril(boxes.iou(alarms.xyxy[:, None], alarms.xyxy) > 0.8, -1).sum(axis=1) == 0]
 
-    def network(self, part: str) -> Network:
-        if part not in self._networks:
-            self._networks[part] = Network(self.model.graph(part))
-        return self._networks[part]
-
     def _detect_one(self, source: Source) -> Sighting:
         name = name_of(source)
         try:
-            picture = read_picture(source)
+            picture = read_picture(source, self.max_pixels)
         except InputError as error:
             return Sighting(name, doubt=error.within(name), rejected=True)
         try:

@@ -53,6 +53,11 @@ def resized(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     return cv2.resize(pixels, size, interpolation=cv2.INTER_LINEAR)
 
 
+def border(pixels: np.ndarray) -> np.ndarray:
+    """The pixels along an image's four edges."""
+    return np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
+
+
 def unit_range(pixels: np.ndarray, white: float) -> np.ndarray:
     values = pixels.astype(np.float32)
     values *= 1 / white

@@ -13,6 +13,7 @@ from typing import Any
 from rayscreen.io.errors import InputError
 
 _BOOTSTRAP_CONFIG = "ray_bootstrap_config.yaml"
+_OBJECT_BYTES = 2**28  # actors read and write files themselves, so next to nothing passes through the object store
 
 _log = logging.getLogger(__name__)
 
@@ -21,15 +22,18 @@ def is_connected() -> bool:
     return "ray" in sys.modules and sys.modules["ray"].is_initialized()
 
 
-def connect() -> None:
-    """Call this before importing Ray, which reads some of its switches on import. It lasts until exit."""
+def connect(object_bytes: int = _OBJECT_BYTES) -> None:
+    """Call this before importing Ray, which reads some of its switches on import. It lasts until exit.
+
+    `object_bytes` is the size of a private cluster's object store.
+    """
     if is_connected():
         return
     address = os.environ.get("RAY_ADDRESS")
     if address:
         _join(address)
     else:
-        _start_private()
+        _start_private(object_bytes)
 
 
 def _join(address: str) -> None:
@@ -41,7 +45,7 @@ def _join(address: str) -> None:
         raise InputError(f"cannot join the cluster in RAY_ADDRESS ({address}): {error}") from None
 
 
-def _start_private() -> None:
+def _start_private(object_bytes: int) -> None:
     os.environ.update(offline_switches())
     os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
     os.environ.setdefault("GOMP_SPINCOUNT", "2000")  # PyTorch's idle threads would spin on the data loader's core
@@ -53,8 +57,8 @@ def _start_private() -> None:
     atexit.register(shutil.rmtree, scratch, ignore_errors=True)
     os.environ["HOME"] = str(offline_home(scratch))
     try:
-        # Actors read and write files themselves, so next to nothing passes through the object store.
-        _init("local", include_dashboard=False, object_store_memory=2**28)
+        spill = str(scratch / ".spill")  # which only its owner can enter
+        _init("local", include_dashboard=False, object_store_memory=object_bytes, object_spilling_directory=spill)
     finally:
         os.environ["HOME"] = real_home
     atexit.register(ray.shutdown)  # Ray's own exit hook first sleeps for half a second

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 import cv2
 import numpy as np
@@ -81,23 +82,24 @@ def read_header(url: str) -> Header:
             return Header(*(file.size if sideways else file.size[::-1]), turn)
 
 
-def read_picture(source: Source) -> Picture:
+def read_picture(source: Source, max_pixels: int = MAX_PIXELS) -> Picture:
     """One whole image for a detector. What is transparent is white."""
+    check_size = partial(_check_size, limit=max_pixels)
     if isinstance(source, np.ndarray):
         return Picture(_as_rgb(source))
     if not isinstance(source, str | os.PathLike):
-        return _decode(bytes(source))
+        return _decode(bytes(source), check_size)
     with blaming(os.fspath(source)):
         if storage.is_folder(source):
             raise InputError("is a folder with no images")
-        return _decode(storage.read_bytes(source, MAX_FILE_BYTES))
+        return _decode(storage.read_bytes(source, MAX_FILE_BYTES), check_size)
 
 
-def _decode(data: bytes) -> Picture:
+def _decode(data: bytes, check_size: Callable[[int, int], None]) -> Picture:
     if dicos.is_dicos(data):
-        return Picture(_as_rgb(dicos.decode(data, _check_size)))
+        return Picture(_as_rgb(dicos.decode(data, check_size)))
     with _opened(data) as file:
-        _check_size(file.height, file.width)
+        check_size(file.height, file.width)
         if file.format != "MPO" and getattr(file, "is_animated", False):  # a phone's MPO adds only previews
             raise InputError("holds several images; save each as a file of its own")
         simulated = file.info.get("comment") in (_SIMULATED, _SIMULATED.encode())
@@ -114,9 +116,9 @@ def _upright(file: Image.Image, colour: str = "RGB") -> np.ndarray:
     return np.asarray(file if file.mode[0] in "IF" or file.mode in ("L", colour) else file.convert(colour))
 
 
-def _check_size(height: int, width: int) -> None:
-    if height * width > MAX_PIXELS:
-        raise InputError(f"has {width} x {height} pixels, over the limit of {MAX_PIXELS:,}")
+def _check_size(height: int, width: int, limit: int = MAX_PIXELS) -> None:
+    if height * width > limit:
+        raise InputError(f"has {width} x {height} pixels, over the limit of {limit:,}")
 
 
 def _as_rgb(pixels: np.ndarray) -> np.ndarray:

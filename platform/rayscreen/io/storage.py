@@ -74,6 +74,12 @@ def is_folder(url: Location) -> bool:
         return fs.isdir(path)
 
 
+def refuse_file(folder: str) -> None:
+    """Before long work whose output goes into `folder`."""
+    if exists(folder) and not is_folder(folder):
+        raise InputError("is a file, not a folder", folder)
+
+
 def natural_key(text: str) -> list[Any]:
     """Sorts frame2 before frame10."""
     return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"([0-9]+)", text.lower()))]

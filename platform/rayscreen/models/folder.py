@@ -98,10 +98,10 @@ class ModelFolder:
         return {part: self.part(part) for name in self.card.files if (part := name.removesuffix(".onnx")) != name}
 
     def graph(self, part: str) -> bytes:
-        return self._read(f"{part}.onnx")
+        return self.read(f"{part}.onnx")
 
     def part(self, part: str) -> Part:
-        return Part(self._read(f"{part}.safetensors"), self.graph(part))
+        return Part(self.read(f"{part}.safetensors"), self.graph(part))
 
     def part_id(self, part: str) -> str:
         """The same for every folder that the part was copied into."""
@@ -112,7 +112,7 @@ class ModelFolder:
             raise InputError(f"is a {self.card.method} model, which has no {name}", self.url)
         return self.card.files[name]
 
-    def _read(self, name: str) -> bytes:
+    def read(self, name: str) -> bytes:
         digest, url = self._digest(name), storage.join(self.url, name)
         data = storage.read_bytes(url)
         if hashlib.sha256(data).hexdigest() != digest:

@@ -1,12 +1,19 @@
-"""An exported network as a function from arrays to arrays, on the CPU."""
+"""A model's networks as functions from arrays to arrays. On a CPU, ONNX Runtime runs their exported graphs."""
 
 import os
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
 
 import numpy as np
+
+from rayscreen.models.folder import ModelFolder
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read on import; ONNX Runtime otherwise reports to its makers
 
 import onnxruntime
+
+Function = Callable[..., Sequence[np.ndarray]]
+Rebuild = Callable[[str, Collection[str]], Any]  # from a part and its weights' names to an untrained torch module
 
 
 class Network:
@@ -18,14 +25,31 @@ class Network:
         options.log_severity_level = 3
         self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
         self._inputs = [node.name for node in self._session.get_inputs()]
-        self._graph = graph
-
-    def __reduce__(self) -> tuple[type, tuple[bytes]]:
-        """A screener that has been used can still be sent to actors."""
-        return Network, (self._graph,)
 
     def __call__(self, *inputs: np.ndarray) -> list[np.ndarray]:
         return self._session.run(None, dict(zip(self._inputs, inputs, strict=True)))
+
+
+class Networks:
+    """Each part is loaded when it is first asked for. A copy sent to another process loads its own."""
+
+    def __init__(self, model: ModelFolder) -> None:
+        self.model = model
+        self._loaded: dict[str, Function] = {}
+
+    def __call__(self, part: str) -> Function:
+        if part not in self._loaded:
+            self._loaded[part] = Network(self.model.graph(part))
+        return self._loaded[part]
+
+    def move(self, part: str, rebuild: Rebuild, device: str) -> None:
+        """From now on PyTorch runs that part, on `device`."""
+        from rayscreen.models.device import OnDevice
+
+        self._loaded[part] = OnDevice(self.model.part(part).weights, lambda names: rebuild(part, names), device)
+
+    def __reduce__(self) -> tuple[type, tuple[ModelFolder]]:
+        return Networks, (self.model,)
 
 
 def usable_cores() -> int:

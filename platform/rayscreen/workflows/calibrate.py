@@ -61,8 +61,7 @@ def calibrate(
 ) -> Trained:
     screener = load(model)
     folder, point = screener.model, screener.point
-    if storage.exists(out) and not storage.is_folder(out):
-        raise InputError("is a file, not a folder", out)
+    storage.refuse_file(out)
     if storage.exists(storage.join(out, CARD)) and not overwrite:
         raise InputError("holds a model; --overwrite replaces it", out)
     if alarm_on:

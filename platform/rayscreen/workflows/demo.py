@@ -1,25 +1,32 @@
-"""`demo`: the whole body lane on simulated scans."""
+"""`demo`: the whole body lane on simulated scans, and for `--serve` small models of the other two lanes."""
 
+import math
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rayscreen.body.scans.discovery import find_data_set
 from rayscreen.body.simulator.scans import Simulation
 from rayscreen.config import require
 from rayscreen.io import storage
 from rayscreen.io.errors import InputError
-from rayscreen.lanes import load
+from rayscreen.lanes import LANES, load
 from rayscreen.models.folder import CARD, ModelFolder
 from rayscreen.results import Result
+from rayscreen.workflows.baggage.simulate import simulate_baggage
 from rayscreen.workflows.body.preprocess import preprocess
 from rayscreen.workflows.body.simulate import simulate_body
 from rayscreen.workflows.body.train_raadnet import train_raadnet
+from rayscreen.workflows.carrier.simulate import simulate_carrier
 from rayscreen.workflows.evaluate import evaluate
 from rayscreen.workflows.outcomes import REPORT, Evaluation
 from rayscreen.workflows.runs import Run
+from rayscreen.workflows.train import train
 
 _TRAINING_SEED, _TEST_SEED, _SAMPLE_SEED = 7001, 7002, 7003  # each has people of its own
 _SAMPLES = 4
+_MARK = ".demo"  # in a model folder that the demo may replace
+_SMALL_BAGS = {"size": 240, "augmentation": {"crop": 128, "crops_per_image": 10}}
+_SMALL_PHOTOS = {"size": 256, "augmentation": {"crop": 128, "crops_per_image": 16, "turned": 0, "zoom": 1.3}}
 
 
 @dataclass(frozen=True)
@@ -30,16 +37,22 @@ class Demo:
     results: list[Result]
 
 
-def _is_the_demos(model: ModelFolder) -> bool:
-    return model.card.simulated and Simulation(_TRAINING_SEED).scan_id(0) in model.card.data.get("folds", ())
+def _is_trained(model: str) -> bool:
+    """By the demo. Any other model there is refused, since it would be lost."""
+    if not storage.exists(storage.join(model, CARD)):
+        return False
+    card, mark = ModelFolder.open(model).card, storage.join(model, _MARK)
+    marked = storage.exists(mark) and storage.read_bytes(mark) == card.id.encode()
+    if not (marked or (card.simulated and Simulation(_TRAINING_SEED).scan_id(0) in card.data.get("folds", ()))):
+        raise InputError("holds a model that the demo did not train; give it another --out", model)
+    return True
 
 
 def demo(out: str, scans: int, epochs: int) -> Demo:
     """Leaves the model, the report and a few sample scans in `out`; all else is temporary."""
     require(scans >= 12, "--scans must be 12 or more")
     model, samples = storage.join(out, "model"), storage.join(out, "scans")
-    if storage.exists(storage.join(model, CARD)) and not _is_the_demos(ModelFolder.open(model)):
-        raise InputError("holds a model that the demo did not train; give it another --out", model)
+    _is_trained(model)
     with tempfile.TemporaryDirectory(prefix="rayscreen-") as scratch:
         raw, crops = storage.join(scratch, "scans"), storage.join(scratch, "crops")
         simulate_body(raw, scans, _TRAINING_SEED)
@@ -53,3 +66,32 @@ def demo(out: str, scans: int, epochs: int) -> Demo:
     return Demo(
         model, storage.join(out, REPORT), evaluation, [screener.screen(s.given) for s in find_data_set(samples)]
     )
+
+
+def demo_models(out: str, scans: int, epochs: int) -> dict[str, str]:
+    """A model folder for each lane, trained unless an earlier demo left it. Each has samples beside it."""
+    models = {lane: storage.join(out, "model" if lane == "body" else f"{lane}-model") for lane in LANES}
+    missing = [lane for lane, model in models.items() if not _is_trained(model)]
+    require(scans >= 12, "--scans must be 12 or more")
+    if "body" in missing:
+        demo(out, scans, epochs)
+    for lane, make in (("baggage", _baggage), ("carrier", _carrier)):
+        if lane in missing:
+            with tempfile.TemporaryDirectory(prefix="rayscreen-") as scratch:
+                made = make(scratch, out, Run(models[lane], overwrite=True), max(scans // 2, 12), math.ceil(epochs / 2))
+            storage.write(storage.join(made.url, _MARK), made.card.id.encode())
+    return models
+
+
+def _baggage(scratch: str, out: str, run: Run, count: int, epochs: int) -> ModelFolder:
+    simulate_baggage(scratch, count, _TRAINING_SEED)
+    simulate_baggage(storage.join(out, "bags"), 2 * _SAMPLES, _SAMPLE_SEED)
+    return train("baggage", scratch, replace(run, epochs=epochs, changes=_SMALL_BAGS)).model
+
+
+def _carrier(scratch: str, out: str, run: Run, count: int, epochs: int) -> ModelFolder:
+    photos, firearm = storage.join(scratch, "photos"), storage.join(scratch, "firearm")
+    simulate_carrier(photos, count, _TRAINING_SEED)
+    simulate_carrier(storage.join(out, "photos"), 2 * _SAMPLES, _SAMPLE_SEED)
+    train("firearm", photos, Run(firearm, epochs=epochs, changes=_SMALL_PHOTOS))
+    return train("carrier", photos, run, firearm=firearm).model

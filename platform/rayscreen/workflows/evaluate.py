@@ -2,7 +2,6 @@
 
 from rayscreen.config import require
 from rayscreen.io import storage
-from rayscreen.io.errors import InputError
 from rayscreen.models.folder import ModelFolder
 from rayscreen.workflows.outcomes import Evaluation, refuse_options
 
@@ -21,8 +20,8 @@ def evaluate(
     """`out` gets the report, the metrics and the predictions."""
     folder = ModelFolder.open(model)
     lane = folder.card.lane
-    if out and storage.exists(out) and not storage.is_folder(out):
-        raise InputError("--out is a folder for the report, but this is a file", out)
+    if out:
+        storage.refuse_file(out)
     if lane == "body":
         from rayscreen.workflows.body.evaluate import evaluate_scans
 

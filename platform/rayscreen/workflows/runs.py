@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from rayscreen import config
@@ -30,11 +30,24 @@ class Run:
     resume: bool = False
     overwrite: bool = False
     hardware: Hardware = Hardware()  # noqa: RUF009
+    changes: Mapping[str, Any] = field(default_factory=dict)  # to the preset, as a config file would hold them
 
     def configure(self, presets: Mapping[str, Config]) -> Config:
         config.require(self.preset in presets, f"--preset is one of {', '.join(presets)} here, not {self.preset!r}")
-        chosen = config.from_file(presets[self.preset], self.config_file)
+        start = self._as_begun(presets["fast"]) if self.resume and self.preset == "fast" else presets[self.preset]
+        chosen = config.from_file(config.override(start, self.changes), self.config_file)
         return chosen if self.epochs is None else config.override(chosen, {"schedule": {"epochs": self.epochs}})
+
+    def _as_begun(self, preset: Any) -> Any:
+        """A run is resumed with the settings that it began with, which a later release's default may not have."""
+        if not storage.exists(self.checkpoints(_IDENTITY)):
+            return preset
+        begun = json.loads(storage.read_bytes(self.checkpoints(_IDENTITY)))
+        begun["config"]["schedule"]["epochs"] = begun.get("epochs", preset.schedule.epochs)
+        try:
+            return config.from_plain(begun["config"], type(preset))
+        except (KeyError, TypeError, ValueError):
+            raise InputError("cannot be resumed: it is a run of another method", self.out) from None
 
     def work(self, *names: str) -> str:
         return storage.join(storage.absolute(self.out), ".work", *names)
@@ -45,8 +58,7 @@ class Run:
     def check_folder(self) -> None:
         """Refuse, before any long work, to replace what the user did not ask to have replaced."""
         config.require(not (self.resume and self.overwrite), "give --resume or --overwrite, not both")
-        if storage.exists(self.out) and not storage.is_folder(self.out):
-            raise InputError("is a file, not a folder", self.out)
+        storage.refuse_file(self.out)
         if CropStore.is_at(self.out):
             raise InputError("is a crop store; a model needs a folder of its own", self.out)
         folders, files = storage.listing(self.checkpoints()) if storage.is_folder(self.checkpoints()) else ([], [])
@@ -76,15 +88,19 @@ class Run:
 
     def claim(self, settings: Any, data_fingerprint: str) -> None:
         """Checkpoints belong to one data set and one config, in which only the number of epochs may change."""
-        plain = json.loads(json.dumps(config.to_plain(settings)))  # as it will be read back
-        del plain["schedule"]["epochs"]
-        identity, url = {"data": data_fingerprint, "config": plain}, self.checkpoints(_IDENTITY)
-        fits = storage.listing(self.checkpoints())[0] if storage.exists(url) else []
+        plain, url = config.to_plain(settings), self.checkpoints(_IDENTITY)
+        epochs, fits = (
+            plain["schedule"].pop("epochs"),
+            storage.listing(self.checkpoints())[0] if storage.exists(url) else [],
+        )
         if self.resume and fits:
-            for key, earlier in json.loads(storage.read_bytes(url)).items():
-                if earlier != identity[key]:
+            begun = json.loads(storage.read_bytes(url))
+            earlier = config.override(self._as_begun(settings), {"schedule": {"epochs": epochs}})
+            for key, same in (("data", begun["data"] == data_fingerprint), ("config", earlier == settings)):
+                if not same:
                     raise InputError(f"cannot be resumed: the {key} has changed; --overwrite starts afresh", self.out)
-            return
-        for folder in fits:
-            storage.remove(self.checkpoints(folder))
+        else:
+            for folder in fits:
+                storage.remove(self.checkpoints(folder))
+        identity = {"data": data_fingerprint, "config": plain, "epochs": epochs}
         storage.write(url, json.dumps(identity, indent=1).encode())

@@ -12,7 +12,7 @@ from rayscreen.body.pose import ransac
 from rayscreen.body.pose.selection import select
 from rayscreen.io import storage
 from rayscreen.models.folder import ModelFolder
-from rayscreen.models.runtime import Network
+from rayscreen.models.runtime import Networks
 
 PART = "pose"
 INPUT_SIZE = (96, 128)  # width, height
@@ -45,13 +45,12 @@ def network_inputs(quarters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 class PoseEstimator:
-    def __init__(self, model: ModelFolder, refine: Refine) -> None:
-        self._network = Network(model.graph(PART))
-        self._refine = refine
+    def __init__(self, networks: Networks, refine: Refine) -> None:
+        self._networks, self._refine = networks, refine
 
     def __call__(self, quarters: np.ndarray) -> Pose:
-        frames, axes = network_inputs(quarters)
-        outputs = [self._network(frames[at : at + VIEWS], axes[at : at + VIEWS]) for at in range(0, len(axes), VIEWS)]
+        (frames, axes), network = network_inputs(quarters), self._networks(PART)
+        outputs = [network(frames[at : at + VIEWS], axes[at : at + VIEWS]) for at in range(0, len(axes), VIEWS)]
         heatmaps, seems = map(np.concatenate, zip(*outputs))
         detected, confidence = select(heatmaps)
         skeleton = ransac.adjust(detected, confidence)

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
+from rayscreen.body.raadnet.config import RaadNetConfig
+from rayscreen.body.raadnet.heads import FastHead, PaperHead
 from rayscreen.body.raadnet.stem import Stem, pool_masks
 
 
@@ -28,6 +30,12 @@ class Ensemble(nn.Module):
     def __init__(self, members: Iterable[RaadNet]) -> None:
         super().__init__()
         self.members = nn.ModuleList(members)
+
+    @classmethod
+    def untrained(cls, config: RaadNetConfig) -> "Ensemble":
+        if config.architecture == "paper":
+            return cls(RaadNet(Stem(), [PaperHead(config.width)]) for _ in range(config.folds))
+        return cls([RaadNet(Stem(), [FastHead(config.width) for _ in range(config.folds)])])
 
     def forward(self, pixels: Tensor, masks: Tensor, rcv: Tensor) -> Tensor:
         """Logits (folds, B)."""

@@ -1,22 +1,24 @@
 """Scoring a photo's pairs with a model folder."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 
 from rayscreen.carrier.association import inputs
 from rayscreen.config import from_plain
-from rayscreen.models.folder import ModelFolder
-from rayscreen.models.runtime import Network
+from rayscreen.models.runtime import Networks
 
 
 class Scorer:
     """It is told a photo's boxes and its objects' groups, and never which pairs a table lists."""
 
-    def __init__(self, model: ModelFolder) -> None:
-        self.model = model
-        self.association = from_plain(model.card.preprocessing["association"], inputs.Association)
+    def __init__(self, networks: Networks) -> None:
+        self._networks = networks
+        self.association = from_plain(networks.model.card.preprocessing["association"], inputs.Association)
+
+    @property
+    def parts(self) -> list[str]:
+        return [part for part in (inputs.ENCODER, inputs.PART) if f"{part}.onnx" in self._networks.model.card.files]
 
     def __call__(
         self, pixels: np.ndarray | None, people: np.ndarray, objects: np.ndarray, names: Sequence[str]
@@ -31,19 +33,11 @@ class Scorer:
             assert pixels is not None
             for thing, person in zip(held, by):
                 crop = inputs.paired_box(pixels, people[person], objects[thing], self.association.size)
-                scores[thing, person] = self._pairs(*crop, groups[thing])[0].item()
+                scores[thing, person] = self._networks(inputs.PART)(*crop, groups[thing])[0].item()
         else:
             shown = [people[order].astype(np.float32), present, objects.astype(np.float32), groups]
             if self.association.sees_pixels:
                 assert pixels is not None
-                shown.append(inputs.appearance(self._encoder, pixels, people[order], objects))
-            scores[held, by] = self._pairs(*shown)[0][present]
+                shown.append(inputs.appearance(self._networks(inputs.ENCODER), pixels, people[order], objects))
+            scores[held, by] = self._networks(inputs.PART)(*shown)[0][present]
         return inputs.one_carrier(scores)
-
-    @cached_property
-    def _pairs(self) -> Network:
-        return Network(self.model.graph(inputs.PART))
-
-    @cached_property
-    def _encoder(self) -> Network:
-        return Network(self.model.graph(inputs.ENCODER))

@@ -14,7 +14,7 @@ PRESETS = {
             crop=192, crops_per_image=16, zoom=1.8, turned=0.5, turn_degrees=45, colour=1, pasted=0.5
         ),
         clear_share=0.35,
-        false_alarm_rate=0.05,
+        false_alarm_rate=0.03,  # on the few dozen clear photos that set it, 0.05 often ends above a tenth
     ),
     "paper": DetectorConfig(
         architecture="paper",

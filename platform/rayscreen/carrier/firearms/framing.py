@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from rayscreen.detection.screener import Unfamiliar
-from rayscreen.detection.views import View, resized, unit_range
+from rayscreen.detection.views import View, border, resized, unit_range
 
 _MOST_ZOOM = 3.0
 _LEAST_SIDE = 48
@@ -21,6 +21,7 @@ class PhotoFraming:
 
     size: int  # the side of a square of that area
     largest: float = math.inf  # the side of a square as large as all but a tenth of the training photos
+    coarser: float | None = None  # the zoom of one more view, for firearms longer than a training crop
 
     void: ClassVar[float] = 0.45
 
@@ -32,7 +33,8 @@ class PhotoFraming:
         """A photo far larger than those trained on is also seen more finely, or a small firearm would vanish."""
         excess = math.sqrt(pixels.shape[0] * pixels.shape[1]) / max(self.largest, self.size)
         steps = math.floor(math.log(max(excess, 1), _STEP))
-        return [self.view(pixels, _STEP**step) for step in range(steps + 1)]
+        zooms = [_STEP**step for step in range(steps + 1)] + ([self.coarser] if self.coarser else [])
+        return [self.view(pixels, zoom) for zoom in zooms]
 
 
 def white_of(pixels: np.ndarray) -> float:
@@ -62,7 +64,7 @@ def doubt_about(view: View) -> str | None:
         return "is mostly black; is the camera covered?"
     least, most = pixels[::2, ::2].min(axis=-1) / brightest, pixels[::2, ::2].max(axis=-1) / brightest
     empty = (least > 0.92) & (most - least < 0.08)  # the belt is the brightest thing there, and has no colour
-    belt = np.concatenate([empty[0], empty[-1], empty[:, 0], empty[:, -1]]).mean()
+    belt = border(empty).mean()
     if belt > 0.6 and (most - least > 0.1)[least < 0.7].sum() > 0.8 * (least < 0.7).sum():  # all colour, no shadow
         return "looks like an X-ray image or a drawing, and not a photo"
     return None

@@ -11,6 +11,7 @@ from rayscreen.body.segmentation import Segmenter
 from rayscreen.body.zones.store import CropStore, Entry, Settings
 from rayscreen.io import storage
 from rayscreen.io.errors import InputError
+from rayscreen.models.runtime import Networks
 from rayscreen.workflows.batches import run_each
 from rayscreen.workflows.body.labelled import find_labels
 
@@ -92,7 +93,7 @@ def _is_current(entry: Entry, scan: ScanPath, settings: Settings) -> bool:
 class _Cropper:
     def __init__(self, store: CropStore) -> None:
         self._store = store
-        self._segment = Segmenter(store.pose_model(), store.settings.refine)
+        self._segment = Segmenter(Networks(store.pose_model()), store.settings.refine)
 
     def __call__(self, path: ScanPath) -> Entry:
         entry, crops = Entry(path.id, path.url, "", self._store.settings, "rejected"), None

@@ -18,6 +18,7 @@ from rayscreen.evaluation.summary import Summary, provenance
 from rayscreen.io import storage
 from rayscreen.io.errors import InputError, Problem, some
 from rayscreen.models.folder import ModelFolder
+from rayscreen.models.runtime import Networks
 from rayscreen.workflows.batches import run_each
 from rayscreen.workflows.carrier.photos import any_present, read_photo
 from rayscreen.workflows.outcomes import Evaluation, Omissions
@@ -38,10 +39,11 @@ class _Judged:
 
 def evaluate_pairs(model: ModelFolder, data: str, *, keypoints: str | None, out: str | None) -> Evaluation:
     card, found = model.card, read_pair_set(data, "test").sound()
-    scorer, poses, present = Scorer(model), _poses(found, keypoints), any_present(found.photos)
+    poses, present = _poses(found, keypoints), any_present(found.photos)
+    screener = CarrierScreener(model) if present and card.operating_point else None
+    scorer = Scorer(screener.networks if screener else Networks(model))
     if scorer.association.sees_pixels and not present:
         raise InputError(f"this model needs the photos, and there is no {found.photos[0].url}", data)
-    screener = CarrierScreener(model) if present and card.operating_point else None
     judge = partial(_judge, scorer, screener, present)
     judged = list(run_each("Scoring", lambda: judge, found.photos, _FEW if present else len(found.photos)))
 

@@ -19,7 +19,7 @@ class FirearmTraining(DetectorTraining):
 
     def framing(self, settings: DetectorConfig, images: Sequence[Annotated]) -> PhotoFraming:
         largest = np.percentile([image.height * image.width for image in images], 90) ** 0.5
-        return PhotoFraming(settings.size, round(largest))
+        return PhotoFraming(settings.size, round(largest), coarser=0.7)
 
     def task(
         self, settings: DetectorConfig, classes: tuple[str, ...], examples: list[Example], held_out: list[Example]

@@ -30,8 +30,8 @@ class ImageScreening(Screening):
         assert isinstance(screener, DetectionScreener)
         super().__init__(screener, out)
         self.screener, self.images = screener, find_images(inputs)
-        if pictures and storage.exists(pictures) and not storage.is_folder(pictures):
-            raise InputError("--pictures is a folder, but this is a file", pictures)
+        if pictures:
+            storage.refuse_file(pictures)
         if out and storage.exists(out) and not _is_output(out):
             raise InputError("holds something other than results, which would be lost; write to another file", out)
         self.pictures = _picture_urls(self.images, pictures) if pictures else [None] * len(self.images)

@@ -1,0 +1,26 @@
+"""A part's weights in PyTorch, as a function from arrays to arrays: the way to screen on a GPU."""
+
+from collections.abc import Callable, Collection
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import nn
+
+
+def best_device() -> str | None:
+    return "cuda" if torch.cuda.is_available() else None
+
+
+class OnDevice:
+    def __init__(self, weights: bytes, build: Callable[[Collection[str]], nn.Module], device: str) -> None:
+        tensors = safetensors.torch.load(weights)
+        module = build(tensors.keys())
+        module.load_state_dict(tensors)
+        self._module, self._device = module.to(device).eval(), device
+
+    def __call__(self, *inputs: np.ndarray) -> list[np.ndarray]:
+        # TensorFloat-32 would move scores in their third digit, away from those that set the threshold.
+        with torch.inference_mode(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            outputs = self._module(*(torch.tensor(array, device=self._device) for array in inputs))
+        return [it.cpu().numpy() for it in (outputs if isinstance(outputs, tuple) else (outputs,))]

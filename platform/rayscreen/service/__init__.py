@@ -1,0 +1,1 @@
+"""Screening over HTTP, as one Ray Serve graph."""

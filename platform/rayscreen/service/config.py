@@ -1,0 +1,70 @@
+"""Settings of the service: the keys of `serve --config`, which are also the `args` of a Ray Serve config."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from rayscreen.config import override, require
+from rayscreen.io.images import MAX_PIXELS
+from rayscreen.lanes import LANES
+
+
+@dataclass(frozen=True)
+class Limits:
+    request_bytes: int = 2**27
+    pixels: int = 64_000_000  # of one image, which is refused before it is decoded
+    bags: int = 32  # of one passenger
+    queued_requests: int = 32  # being received, waiting or being screened
+    queued_bytes: int = 2**29  # of all those together
+    upload_s: float = 30
+    screening_s: float = 30  # for a part, with its wait in the queues
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            require(value > 0, f"limits.{name} must be above 0")
+        require(self.pixels <= MAX_PIXELS, f"limits.pixels can be at most {MAX_PIXELS:,}")
+        require(self.queued_bytes >= self.request_bytes, "limits.queued_bytes must be at least limits.request_bytes")
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """Every stage scales on its own, within these bounds."""
+
+    min_replicas: int = 1
+    max_replicas: int | None = None  # by default, one for each of the cluster's cores
+    batch: int = 4  # the most that a replica takes at once; it never waits for more
+    cpus: float | None = None  # reserved by a replica; by default a share that lets every stage reach its most
+    gpus: float | None = None  # likewise
+    upscale_delay_s: float = 2
+    downscale_delay_s: float = 300
+
+    def __post_init__(self) -> None:
+        require(min(self.min_replicas, self.batch) >= 1, "scaling.min_replicas and scaling.batch must be 1 or more")
+        most = self.min_replicas if self.max_replicas is None else self.max_replicas
+        require(most >= self.min_replicas, "scaling.max_replicas must be at least scaling.min_replicas")
+        for name, value in vars(self).items():
+            require(value is None or value >= 0, f"scaling.{name} must not be negative")
+
+
+@dataclass(frozen=True)
+class ServiceConfig:
+    body: str | None = None  # a model folder
+    baggage: str | None = None
+    carrier: str | None = None
+    optional: tuple[str, ...] = ()  # the lanes whose part a passenger may lack
+    allow_simulated: bool = False
+    scanner: str | None = None
+    audit: str = "audit.jsonl"
+    token_file: str | None = None  # read if RAYSCREEN_TOKEN is not set, and written if it is not there
+    limits: Limits = Limits()
+    scaling: Scaling = Scaling()
+
+    def __post_init__(self) -> None:
+        for lane in self.optional:
+            require(lane in LANES, f"optional takes {', '.join(LANES)}, not {lane!r}")
+
+    @property
+    def models(self) -> dict[str, str]:
+        return {lane: url for lane in LANES if (url := getattr(self, lane))}
+
+    def changed(self, changes: Any) -> "ServiceConfig":
+        return override(self, changes)

@@ -1,0 +1,70 @@
+"""A part's way through its lane's stages. Whatever goes wrong on the way, it ends as a Result that is not clear."""
+
+import asyncio
+import hashlib
+import logging
+from dataclasses import replace
+from typing import Any, Protocol
+
+from rayscreen.results import Result
+from rayscreen.screener import Provisional
+from rayscreen.service.audit import Screened
+from rayscreen.service.metrics import Metrics
+from rayscreen.service.site import Site
+from rayscreen.service.stage import Failed, Served, stage_name
+from rayscreen.service.uploads import Upload
+
+_log = logging.getLogger("ray.serve")
+
+
+class Stages(Protocol):
+    """The replicas behind the ingress, by the names of their stages."""
+
+    async def run(self, stage: str, served: Served, item: Any) -> Any: ...
+
+    async def preview(self, stage: str, data: bytes, max_pixels: int) -> dict[str, Any] | Failed: ...
+
+    async def replicas(self) -> dict[str, int]:
+        """How many of each are running."""
+
+
+class Dispatcher:
+    def __init__(self, site: Site, stages: Stages, metrics: Metrics) -> None:
+        self._lanes, self._timeout_s = site.lanes, site.config.limits.screening_s
+        self._stages, self._metrics = stages, metrics
+
+    async def screen(self, upload: Upload) -> Screened:
+        result, digest = await asyncio.gather(self._result(upload), asyncio.to_thread(hashlib.sha256, upload.data))
+        return Screened(replace(result, input=upload.name), digest.hexdigest(), len(upload.data))
+
+    async def _result(self, upload: Upload) -> Result:
+        if upload.lane not in self._lanes:
+            return Result(upload.name, upload.lane, "inconclusive", "no model is served for this lane", None, None)
+        served, item = self._lanes[upload.lane], upload.data
+        deadline = asyncio.get_running_loop().time() + self._timeout_s
+        for stage in served.screener.stages:
+            done = await self._run(stage_name(upload.lane, stage), served, item, deadline)
+            if isinstance(done, Failed):
+                doubt = f"the {stage} stage failed: {done.cause}"
+                if isinstance(item, Provisional):
+                    return replace(item.result, reason=doubt)
+                return served.screener.result(upload.name, doubt=doubt)
+            if isinstance(item := done, Result):
+                break
+        assert isinstance(item, Result)
+        return item
+
+    async def _run(self, stage: str, served: Served, item: Any, deadline: float) -> Any:
+        metrics = self._metrics
+        try:
+            with metrics.stage_queue.labels(stage).track_inprogress(), metrics.stage_latency.labels(stage).time():
+                async with asyncio.timeout_at(deadline):
+                    done = await self._stages.run(stage, served, item)
+        except TimeoutError:
+            done = Failed(f"it timed out after {self._timeout_s:g} s")
+        except Exception as error:
+            _log.warning("the stage %s gave no answer: %r", stage, error)
+            done = Failed(f"its replica crashed or could not be reached ({type(error).__name__})")
+        if isinstance(done, Failed):
+            metrics.failures.labels(stage).inc()
+        return done

@@ -1,0 +1,150 @@
+"""The Ray Serve graph: one ingress, and behind it a deployment for each stage of each lane."""
+
+import asyncio
+import math
+import time
+import warnings
+from typing import Any
+
+import cv2
+import ray
+from ray import serve
+from ray.serve.config import AutoscalingConfig
+from ray.serve.handle import DeploymentHandle
+
+from rayscreen.distributed import cluster
+from rayscreen.io.errors import InputError
+from rayscreen.service.access import RETRY_AFTER_S
+from rayscreen.service.config import Scaling, ServiceConfig
+from rayscreen.service.site import TOKEN, Site, find_token
+from rayscreen.service.stage import Failed, Served, StageWorker, previewed, stage_name
+
+INGRESS = "ingress"
+
+_STATUS_EVERY_S = 1
+_EVERY_DEPLOYMENT = {
+    "max_surge_percent": 100,  # in an update, old replicas serve until the new ones are ready
+    "health_check_period_s": 2,
+    "graceful_shutdown_wait_loop_s": 0.5,
+    "logging_config": {"enable_access_log": False},
+}
+
+
+class StageReplica:
+    def __init__(self, stage: str, served: Served, batch: int, stuck_after_s: float) -> None:
+        cv2.setNumThreads(1)
+        self._worker, self._stuck_after_s = StageWorker(stage, served, _device()), stuck_after_s
+        self.run.set_max_batch_size(batch)  # type: ignore[attr-defined]
+
+    @serve.batch(batch_wait_timeout_s=0)
+    async def run(self, served: list[Served], items: list[Any]) -> list[Any]:
+        return await asyncio.to_thread(self._worker.run, list(zip(served, items)))
+
+    async def preview(self, data: bytes, max_pixels: int) -> dict[str, Any] | Failed:
+        return await asyncio.to_thread(previewed, data, max_pixels)
+
+    async def check_health(self) -> None:
+        if (since := self._worker.busy_since) and time.monotonic() - since > self._stuck_after_s:
+            raise RuntimeError("a batch is stuck")
+
+
+def _device() -> str | None:
+    if not ray.get_gpu_ids():
+        return None
+    from rayscreen.models.device import best_device
+
+    return best_device()
+
+
+@serve.ingress()
+class Ingress:
+    def __init__(self, site: Site, handles: dict[str, DeploymentHandle]) -> None:
+        self._site, self._handles = site, handles
+        self._application = serve.get_replica_context().app_name
+        self._counted, self._counted_at = dict[str, int](), -math.inf
+
+    def __serve_build_asgi_app__(self) -> Any:
+        from rayscreen.service.routes import create_app
+
+        return create_app(self._site, self)
+
+    async def run(self, stage: str, served: Served, item: Any) -> Any:
+        response = self._handles[stage].run.remote(served, item)
+        try:
+            return await response
+        except asyncio.CancelledError:
+            response.cancel()  # so that no replica works for a caller who has left
+            raise
+
+    async def preview(self, stage: str, data: bytes, max_pixels: int) -> dict[str, Any] | Failed:
+        return await self._handles[stage].preview.remote(data, max_pixels)
+
+    async def replicas(self) -> dict[str, int]:
+        if time.monotonic() - self._counted_at > _STATUS_EVERY_S:
+            known = (await asyncio.to_thread(serve.status)).applications[self._application].deployments
+            states = {stage: known[stage].replica_states if stage in known else {} for stage in self._handles}
+            self._counted = {stage: it.get("RUNNING", 0) for stage, it in states.items()}  # type: ignore[call-overload]
+            self._counted_at = time.monotonic()
+        return self._counted
+
+
+def application(arguments: dict[str, Any]) -> serve.Application:
+    """What a Ray Serve config file names as its `import_path`."""
+    config = ServiceConfig().changed(arguments)
+    token = find_token(config)
+    if token is None:
+        raise InputError(f"set {TOKEN} where the cluster's head starts, or name a token_file in args")
+    return build(Site.open(config, token))
+
+
+def build(site: Site) -> serve.Application:
+    scaling, limits = site.config.scaling, site.config.limits
+    stages = [
+        (lane, name, it.gpu) for lane, served in site.lanes.items() for name, it in served.screener.stages.items()
+    ]
+    most = scaling.max_replicas or max(int(sum(cluster.capacity("CPU"))), scaling.min_replicas)
+    cpus = _share("CPU", len(stages) * most) if scaling.cpus is None else scaling.cpus
+    gpus = _share("GPU", sum(gpu for *_, gpu in stages) * most) if scaling.gpus is None else scaling.gpus
+    draining = {"graceful_shutdown_timeout_s": limits.upload_s + limits.screening_s}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # `metrics_interval_s` is deprecated, but its successor does nothing yet
+        handles = {
+            stage_name(lane, name): serve.deployment(
+                StageReplica,
+                name=stage_name(lane, name),
+                ray_actor_options={"num_cpus": cpus, "num_gpus": gpus * gpu},
+                max_ongoing_requests=2 * scaling.batch,
+                autoscaling_config=_autoscaling(scaling, most),
+                **_EVERY_DEPLOYMENT | draining,
+            ).bind(name, site.lanes[lane], scaling.batch, (scaling.batch + 1) * limits.screening_s)
+            for lane, name, gpu in stages
+        }
+    return serve.deployment(
+        Ingress,
+        name=INGRESS,
+        # On the head, beside the proxy and the audit log.
+        ray_actor_options={"num_cpus": 0, "resources": {"node:__internal_head__": 0.001}},
+        # The proxy holds whole bodies for as long as it queues them, so requests go on to be refused here.
+        max_ongoing_requests=max(1000, 2 * limits.queued_requests),
+        max_queued_requests=max(100, limits.queued_requests),
+        backpressure_config={"retry_after_s": RETRY_AFTER_S},
+        **_EVERY_DEPLOYMENT | draining,
+    ).bind(site, handles)
+
+
+def _share(resource: str, replicas: int) -> float:
+    """Of which all those replicas fit, beside as many again during an update, and at most one each."""
+    nodes = cluster.capacity(resource)
+    return min(math.floor(1000 * sum(nodes) / (2 * replicas + sum(nodes) + 1)) / 1000, 1)
+
+
+def _autoscaling(scaling: Scaling, most: int) -> AutoscalingConfig:
+    return AutoscalingConfig(
+        min_replicas=scaling.min_replicas,
+        max_replicas=most,
+        target_ongoing_requests=1.5,
+        metrics_interval_s=1,
+        look_back_period_s=3,
+        upscale_delay_s=scaling.upscale_delay_s,
+        downscale_delay_s=scaling.downscale_delay_s,
+    )

@@ -1,0 +1,131 @@
+"""The HTTP interface."""
+
+import time
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import prometheus_client
+from fastapi import APIRouter, Depends, FastAPI, Request, Response
+from fastapi.responses import FileResponse, JSONResponse
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from fastapi.staticfiles import StaticFiles
+from fastapi_offline import FastAPIOffline
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from rayscreen import config
+from rayscreen.body import avatar
+from rayscreen.body.geometry import ZONE_NAMES
+from rayscreen.lanes import LANES
+from rayscreen.service import schema
+from rayscreen.service.access import check_token, unavailable
+from rayscreen.service.desk import Desk
+from rayscreen.service.dispatch import Stages
+from rayscreen.service.metrics import Metrics
+from rayscreen.service.site import Site
+
+_CONSOLE = Path(__file__).with_name("console")
+_POLICY = "default-src 'self'{}; img-src 'self' data:; frame-ancestors 'none'; base-uri 'none'"
+
+
+def create_app(site: Site, stages: Stages) -> FastAPI:
+    desk = Desk(site, stages)
+    app = FastAPIOffline(
+        redoc_url=None,
+        title="rayscreen",
+        version=version("rayscreen"),
+        description="Send a passenger's body scan, bag images and photo, and get one decision with its reasons.",
+    )
+    app.add_middleware(_Observed, metrics=desk.metrics)
+    app.include_router(_guarded(site, desk))
+    app.mount("/console", StaticFiles(directory=_CONSOLE))
+
+    @app.get("/healthz", responses={503: {"model": schema.Refusal}})
+    async def readiness() -> dict[str, Any]:
+        """200 when every stage has a running replica."""
+        if faults := await desk.faults():
+            raise unavailable(", ".join(faults))
+        return {"status": "ready"}
+
+    @app.get("/", include_in_schema=False)
+    async def console() -> Response:
+        return FileResponse(_CONSOLE / "index.html")
+
+    @app.get("/layout.json", include_in_schema=False)
+    async def layout() -> dict[str, Any]:
+        zones = [{"zone": z, "name": ZONE_NAMES[z - 1], "outline": it.tolist()} for z, it in avatar.OUTLINES.items()]
+        return {"head": avatar.HEAD, "zones": zones, "served": list(site.lanes), "required": desk.required}
+
+    return app
+
+
+def _guarded(site: Site, desk: Desk) -> APIRouter:
+    async def token(
+        sent: Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))],
+    ) -> None:
+        check_token(sent.credentials if sent else None, site.token_digest)
+
+    router = APIRouter(dependencies=[Depends(token)], responses={401: schema.REFUSALS[401]})
+
+    @router.post("/v1/screen", response_model=schema.Passenger, responses=schema.REFUSALS, openapi_extra=schema.PARTS)
+    async def screen_passenger(request: Request) -> Response:
+        """All the parts of one passenger, side by side."""
+        return JSONResponse(await desk.passenger(request))
+
+    def add_lane(lane: str) -> None:
+        @router.post(
+            f"/v1/screen/{lane}",
+            name=f"screen_{lane}",
+            response_model=schema.LaneResult,
+            responses=schema.REFUSALS,
+            openapi_extra=schema.ONE_FILE,
+        )
+        async def screen(request: Request) -> Response:
+            """One file, as the raw body or as the only part of a form."""
+            return JSONResponse(await desk.one(request, lane))
+
+    for lane in LANES:
+        add_lane(lane)
+
+    @router.post("/v1/preview/{lane}", include_in_schema=False)
+    async def preview(request: Request, lane: Literal["baggage", "carrier"]) -> dict[str, Any]:
+        return await desk.preview(request, lane)
+
+    @router.get("/v1/models")
+    async def models() -> dict[str, dict[str, Any]]:
+        """Each served lane's model card, less its history and its lists of training data."""
+        return {lane: config.to_plain(served.screener.model.card) for lane, served in site.lanes.items()}
+
+    @router.get("/metrics", response_class=Response)
+    async def metrics() -> Response:
+        """Latency, decisions and queues, for Prometheus."""
+        await desk.faults()
+        text = prometheus_client.generate_latest(desk.metrics.registry)
+        return Response(text, media_type=prometheus_client.CONTENT_TYPE_LATEST)
+
+    return router
+
+
+class _Observed:
+    """Times every answer, and forbids browsers to keep it or to load anything from elsewhere."""
+
+    def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
+        self._app, self._metrics = app, metrics
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        started = time.perf_counter()
+
+        async def sending(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                route = getattr(scope.get("route"), "path", "other")  # never the path asked for: that has no bound
+                self._metrics.latency.labels(route, message["status"]).observe(time.perf_counter() - started)
+                policy = _POLICY.format(" 'unsafe-inline'" if route == "/docs" else "")  # as Swagger UI is started
+                headers = {
+                    "content-security-policy": policy,
+                    "cache-control": "no-store",
+                    "x-content-type-options": "nosniff",
+                }
+                message["headers"] = [*message["headers"], *((k.encode(), v.encode()) for k, v in headers.items())]
+            await send(message)
+
+        await self._app(scope, receive, sending)

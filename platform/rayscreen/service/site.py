@@ -1,0 +1,68 @@
+"""All that one deployment of the service stands on, read and checked before anything starts."""
+
+import os
+import secrets
+from dataclasses import dataclass, replace
+
+from rayscreen.config import fingerprint, require
+from rayscreen.io import storage
+from rayscreen.io.errors import InputError
+from rayscreen.lanes import screener_for
+from rayscreen.models.folder import ModelFolder
+from rayscreen.service.access import token_digest
+from rayscreen.service.audit import AuditLog
+from rayscreen.service.config import ServiceConfig
+from rayscreen.service.stage import Served
+
+TOKEN = "RAYSCREEN_TOKEN"
+
+
+@dataclass(frozen=True)
+class Site:
+    config: ServiceConfig
+    lanes: dict[str, Served]
+    audit: AuditLog
+    token_digest: bytes  # the token itself is never handed to Ray
+
+    @classmethod
+    def open(cls, config: ServiceConfig, token: str) -> "Site":
+        require(bool(config.models), "name a model to serve, with --body, --baggage or --carrier")
+        require(bool(config.body) or not config.scanner, "--scanner cannot apply without --body")
+        lanes = {lane: _served(lane, url, config) for lane, url in config.models.items()}
+        audit = AuditLog(storage.absolute(config.audit))
+        audit.check()
+        return cls(config, lanes, audit, token_digest(token))
+
+
+def find_token(config: ServiceConfig) -> str | None:
+    """The one that the user chose, or that `token_file` keeps."""
+    if token := os.environ.get(TOKEN, "").strip():
+        return _checked(token, TOKEN)
+    if not config.token_file:
+        return None
+    if not storage.exists(config.token_file):
+        storage.write(config.token_file, f"{new_token()}\n".encode(), private=True)
+    return _checked(storage.read_text(config.token_file, 4096).strip(), config.token_file)
+
+
+def new_token() -> str:
+    return secrets.token_hex(24)
+
+
+def _checked(token: str, source: str) -> str:
+    if not (token and token.isascii() and token.isprintable()):
+        raise InputError("a token is one line of ASCII, since it travels in an HTTP header", source)
+    return token
+
+
+def _served(lane: str, url: str, config: ServiceConfig) -> Served:
+    """A link is followed now, so that moving it changes nothing until the next deployment."""
+    ModelFolder.open(url).require_lane(lane, f"--{lane}")
+    folder = ModelFolder.open(os.path.realpath(storage.absolute(url)) if storage.is_local(url) else url)
+    for name in folder.card.files:
+        folder.read(name)  # a damaged file is named here, and not in a replica's log
+    counts = {key: value for key, value in folder.card.data.items() if not isinstance(value, list | dict)}
+    folder = replace(folder, card=replace(folder.card, data=counts, history=[]))  # no ids of people's scans
+    options = {"scanner": config.scanner} if lane == "body" else {"max_pixels": config.limits.pixels}
+    screener = screener_for(folder, allow_simulated=config.allow_simulated, **options)
+    return Served(screener, fingerprint([folder.card.id, config.allow_simulated, options]))

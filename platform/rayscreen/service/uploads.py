@@ -1,0 +1,111 @@
+"""The files of a request. They stay in memory: Starlette's own form parser would spool body scans to disk."""
+
+import asyncio
+from collections import Counter
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+
+import multipart
+from fastapi import HTTPException, Request
+from starlette.requests import ClientDisconnect
+
+from rayscreen.lanes import LANES
+from rayscreen.service.access import Reserve
+from rayscreen.service.config import Limits
+
+REFERENCE = "reference"
+MAX_REFERENCE = 200  # characters
+
+
+@dataclass(frozen=True)
+class Upload:
+    lane: str
+    name: str
+    data: bytes
+
+
+@dataclass(frozen=True)
+class Received:
+    uploads: list[Upload]
+    reference: str | None
+
+
+def refusal(cause: str) -> HTTPException:
+    return HTTPException(422, cause)
+
+
+async def receive(request: Request, reserve: Reserve, limits: Limits, lane: str | None = None) -> Received:
+    """One file for a `lane`'s own route, and else a passenger's parts."""
+    kind, options = multipart.parse_options_header(request.headers.get("content-type", ""))
+    chunks = _chunks(request, reserve)
+    try:
+        async with asyncio.timeout(limits.upload_s):
+            if kind == "multipart/form-data":
+                parts = await _form(chunks, options.get("boundary", ""), most=limits.bags + len(LANES))
+            elif lane:
+                data = b"".join([chunk async for chunk in chunks])
+                parts = [Upload(lane, lane, data)] if data else []
+            else:
+                raise refusal(f"send multipart/form-data, with parts named {', '.join(LANES)}")
+    except TimeoutError:
+        raise HTTPException(408, f"the request did not arrive within {limits.upload_s:g} s") from None
+    except ClientDisconnect:
+        raise HTTPException(400, "the request was cut off") from None
+    uploads = [part for part in parts if part.lane != REFERENCE]
+    if not uploads:
+        raise refusal("the request holds no file")
+    references = [part.data.decode(errors="replace") for part in parts if part.lane == REFERENCE]
+    references += request.query_params.getlist(REFERENCE) + request.headers.getlist("x-reference")
+    return Received([_only(uploads, lane)] if lane else _passenger(uploads, limits), _reference(references))
+
+
+async def _chunks(request: Request, reserve: Reserve) -> AsyncIterator[bytes]:
+    size = 0
+    async for chunk in request.stream():
+        reserve(size := size + len(chunk))
+        if chunk:
+            yield chunk
+
+
+async def _form(chunks: AsyncIterator[bytes], boundary: str, most: int) -> list[Upload]:
+    """Each part under the name that it came with."""
+    segments: list[tuple[multipart.MultipartSegment, list[bytes]]] = []
+    try:
+        with multipart.PushMultipartParser(boundary) as parser:
+            async for chunk in chunks:
+                for event in () if parser.closed else parser.parse(chunk):
+                    if isinstance(event, multipart.MultipartSegment):
+                        segments.append((event, []))
+                    elif event:
+                        segments[-1][1].append(event)
+                    if len(segments) > most:
+                        raise refusal(f"the request has over {most} parts")
+    except multipart.MultipartError as error:
+        raise refusal(f"the request is empty, or is not whole multipart/form-data: {error}") from None
+    return [Upload(it.name or "", it.filename or it.name or "", b"".join(data)) for it, data in segments]
+
+
+def _only(uploads: list[Upload], lane: str) -> Upload:
+    if len(uploads) > 1:
+        raise refusal(f"this route takes one file, not {len(uploads)}; send a passenger's parts to /v1/screen")
+    if uploads[0].lane in set(LANES) - {lane}:
+        raise refusal(f"this route takes a {lane} part, not a {uploads[0].lane} part")
+    return Upload(lane, uploads[0].name, uploads[0].data)
+
+
+def _passenger(uploads: list[Upload], limits: Limits) -> list[Upload]:
+    for lane, count in Counter(upload.lane for upload in uploads).items():
+        if lane not in LANES:
+            raise refusal(f"unknown part {lane!r:.60}; the parts are {', '.join(LANES)} and {REFERENCE}")
+        if count > (most := limits.bags if lane == "baggage" else 1):
+            raise refusal(f"the request has {count} {lane} parts, over the limit of {most}")
+    return uploads
+
+
+def _reference(given: list[str]) -> str | None:
+    references = set(given) - {""}
+    if len(references) > 1:
+        raise refusal("the request has several references")
+    if any(len(reference) > MAX_REFERENCE for reference in references):
+        raise refusal(f"the reference is over the limit of {MAX_REFERENCE} characters")
+    return next(iter(references), None)

@@ -1,0 +1,59 @@
+"""`serve`: screening over HTTP, until it is told to stop."""
+
+import queue
+import signal
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from rayscreen import config
+from rayscreen.io.errors import InputError
+from rayscreen.service import running
+from rayscreen.service.config import ServiceConfig
+from rayscreen.service.running import Address
+from rayscreen.service.site import Site, find_token, new_token
+
+
+@dataclass(frozen=True)
+class Serving:
+    url: str
+    models: dict[str, str]  # ids by lane
+    audit: str
+    token: str | None  # if it was made for this run, so that the user has no other way to know it
+
+
+def serve(
+    flags: Mapping[str, Any],
+    config_file: str | None,
+    address: Address,
+    ready: Callable[[Serving], None],
+    warn: Callable[[str], None],
+) -> None:
+    """SIGHUP reads the config file and the models again, and puts them in the place of those being served."""
+    spare = new_token()
+
+    def read() -> tuple[Site, Serving]:
+        settings = config.from_file(ServiceConfig(), config_file).changed(flags)
+        token = find_token(settings)
+        site = Site.open(settings, token or spare)
+        models = {lane: served.screener.model.card.id for lane, served in site.lanes.items()}
+        return site, Serving(address.url, models, site.audit.url, None if token else spare)
+
+    site, serving = read()
+    signals = queue.SimpleQueue[int]()
+    signal.signal(signal.SIGHUP, lambda number, _: signals.put(number))
+    running.start(site, address)
+    for number in (signal.SIGINT, signal.SIGTERM):  # now, since Ray sets a handler of its own as it starts
+        signal.signal(number, lambda number, _: signals.put(number))
+    if address.exposed:
+        warn("The token and the scans cross the network unencrypted. Give --tls-cert and --tls-key.")
+    ready(serving)
+    while signals.get() == signal.SIGHUP:
+        try:
+            site, serving = read()
+            running.deploy(site)
+            ready(serving)
+        except InputError as error:
+            warn(f"error: {error}. The earlier models are still served.")
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a second Ctrl-C does not wait
+    running.stop()

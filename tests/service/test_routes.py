@@ -1,0 +1,341 @@
+"""The whole service but for Ray: the real routes and stages, in this process, where faults can be staged."""
+
+import asyncio
+import hashlib
+import io
+import json
+import os
+import pickle
+import resource
+import shutil
+import signal
+import socket
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from itertools import product
+
+import numpy as np
+import pytest
+from fastapi.testclient import TestClient
+from PIL import Image
+from prometheus_client.parser import text_string_to_metric_families
+from pydantic import TypeAdapter
+
+import rayscreen
+from rayscreen.io.errors import InputError
+from rayscreen.service import schema
+from rayscreen.service.config import ServiceConfig
+from rayscreen.service.routes import create_app
+from rayscreen.service.site import Site
+from rayscreen.service.stage import Failed, StageWorker, previewed, stage_name
+from support import dicos_bytes, json_lines, until
+
+LANES = ("body", "baggage", "carrier")
+STAGES = ("body-segment", "body-classify", "baggage-detect", "carrier-firearms", "carrier-pairs")
+
+
+def sent(value):
+    return pickle.loads(pickle.dumps(value))
+
+
+class Here:
+    """`before` may hold, for a stage, a coroutine function to await first."""
+
+    def __init__(self, workers):
+        self.workers, self.before, self.down = workers, {}, set()
+
+    async def run(self, stage, served, item):
+        if stage in self.before:
+            await self.before[stage]()
+        return sent(self.workers[stage].run(sent([(served, item)]))[0])
+
+    async def preview(self, stage, data, max_pixels):
+        return previewed(data, max_pixels)
+
+    async def replicas(self):
+        return {stage: int(stage not in self.down) for stage in self.workers}
+
+
+@pytest.fixture(scope="module")
+def workers(models, tmp_path_factory):
+    site = Site.open(ServiceConfig(**models, audit=str(tmp_path_factory.mktemp("audit") / "log")), "secret")
+    return {
+        stage_name(lane, stage): StageWorker(stage, sent(served))
+        for lane, served in site.lanes.items()
+        for stage in served.screener.stages
+    }
+
+
+@pytest.fixture
+def stages(workers):
+    return Here(workers)
+
+
+@pytest.fixture
+def audit(tmp_path):
+    return tmp_path / "audit.jsonl"
+
+
+@pytest.fixture
+def serve(models, stages, audit):
+    def client(**changes):
+        site = Site.open(ServiceConfig(**models, audit=str(audit)).changed(changes), "secret")
+        return TestClient(create_app(site, stages), headers={"Authorization": "Bearer secret"})
+
+    return client
+
+
+@pytest.fixture
+def parts(samples):
+    """A form from a decision for each lane; any other word is sent as the file's contents."""
+
+    def form(**kinds):
+        return [
+            (lane, (f"{kind}.file", samples[lane][kind].read_bytes() if kind in samples[lane] else kind.encode()))
+            for lane, listed in kinds.items()
+            for kind in ([listed] if isinstance(listed, str) else listed or [])
+        ]
+
+    return form
+
+
+def test_any_alarm_is_an_alarm_and_only_a_whole_clear_passenger_is_clear(serve, parts, audit):
+    client, answers = serve(), []
+    for kinds in product(("clear", "alarm", "garbage", None), repeat=3):
+        if any(kinds):
+            answers.append(answer := client.post("/v1/screen", files=parts(**dict(zip(LANES, kinds)))).json())
+            wanted = "alarm" if "alarm" in kinds else "clear" if set(kinds) == {"clear"} else "inconclusive"
+            assert answer["decision"] == wanted and TypeAdapter(schema.Passenger).validate_python(answer)
+            blamed = {reason.split(":")[0] for reason in answer["reasons"]}
+            assert blamed == {lane for lane, kind in zip(LANES, kinds) if kind != "clear"}
+    logged = json_lines(audit.read_text())
+    assert [(it["request_id"], it["decision"]) for it in logged] == [
+        (it["request_id"], it["decision"]) for it in answers
+    ]
+
+
+def test_optional_lanes_unserved_lanes_and_several_bags(serve, parts):
+    client = serve(carrier=None, optional=["baggage"])
+
+    def screen(**kinds):
+        return client.post("/v1/screen", files=parts(**kinds)).json()
+
+    assert screen(body="clear")["decision"] == "clear"
+    assert screen(baggage="clear")["reasons"] == ["body: no part was sent"]
+    assert screen(body="clear", baggage="")["decision"] == "inconclusive"
+    unserved = screen(body="clear", carrier="alarm")
+    assert (unserved["decision"], unserved["results"][1]["model"]) == ("inconclusive", None)
+    bags = screen(body="clear", baggage=["clear", "alarm", "garbage"])
+    assert [it["decision"] for it in bags["results"]] == ["clear", "clear", "alarm", "inconclusive"]
+    assert bags["reasons"][0].startswith("baggage 2:") and bags["reasons"][-1].startswith("baggage 3:")
+    assert client.post("/v1/screen/carrier", content=b"photo").status_code == 404
+
+
+async def crash():
+    raise ConnectionError
+
+
+async def hang():
+    await asyncio.Event().wait()
+
+
+@pytest.mark.parametrize("stage", STAGES)
+@pytest.mark.parametrize(("fault", "cause"), [(crash, "crashed"), (hang, "timed out")])
+def test_a_failed_stage_is_never_clear_and_never_loses_an_alarm(serve, stages, samples, stage, fault, cause):
+    lane, stages.before[stage] = stage.split("-")[0], fault
+    found = stage == "carrier-pairs"  # by then the firearm has been found
+    data = samples[lane]["alarm" if found else "clear"].read_bytes()
+    result = serve(limits={"screening_s": 1}).post(f"/v1/screen/{lane}", content=data).json()
+    assert result["decision"] == ("alarm" if found else "inconclusive") and cause in result["reason"]
+
+
+def test_an_item_that_raises_spares_its_batch_and_each_item_gets_its_own_model(workers, models, samples, audit):
+    usual, lenient = (
+        Site.open(ServiceConfig(body=models["body"], audit=str(audit), allow_simulated=it), "t").lanes["body"]
+        for it in (False, True)
+    )
+    unmarked = rayscreen.read_scan(samples["body"]["clear"]).frames
+    (item,) = workers["body-segment"].run([(usual, unmarked)])
+    done = workers["body-classify"].run([(usual, item), (usual, "no crops"), (lenient, item), (usual, item)])
+    assert isinstance(done.pop(1), Failed) and [it.decision for it in done] == ["inconclusive", "clear", "inconclusive"]
+
+
+FORM = {"content-type": "multipart/form-data; boundary=b"}
+
+
+@pytest.mark.parametrize(
+    ("route", "request_", "cause"),
+    [
+        ("", {}, "multipart/form-data"),
+        ("", {"content": b"", "headers": FORM}, "empty"),
+        ("", {"content": b"--b--\r\n", "headers": FORM}, "no file"),
+        ("", {"files": {"reference": (None, "only")}}, "no file"),
+        ("", {"files": {"bag": b"x"}}, "unknown part 'bag'"),
+        ("", {"files": [("body", b"x")] * 2}, "2 body parts"),
+        ("", {"files": [("baggage", b"x")] * 33}, "33 baggage parts"),
+        ("", {"files": [("baggage", b"x")] * 5000}, "over 35 parts"),
+        (
+            "",
+            {"content": b'--b\r\nContent-Disposition: form-data; name="body"\r\n\r\ncut', "headers": FORM},
+            "not whole",
+        ),
+        ("", {"content": b"x", "headers": {"content-type": "multipart/form-data"}}, "multipart/form-data"),
+        ("?reference=a", {"files": {"body": b"x", "reference": (None, "b")}}, "several references"),
+        ("/body?reference=" + "a" * 201, {"content": b"x"}, "200 characters"),
+        ("/body", {}, "no file"),
+        ("/body", {"content": b"x" * 1000}, "not a TSA scan"),
+        ("/body", {"files": {"baggage": b"x"}}, "not a baggage part"),
+        ("/baggage", {"files": [("file", b"x")] * 2}, "one file"),
+        ("/baggage", {"files": {"file": ("a.png", b"")}}, "a.png: is empty"),
+        ("/carrier", {"content": b"version https://git-lfs"}, "Git LFS"),
+    ],
+)
+def test_a_bad_request_gets_422_with_its_cause_and_no_record(serve, audit, route, request_, cause):
+    answer = serve().post(f"/v1/screen{route}", **request_)
+    assert answer.status_code == 422 and cause in answer.json()["detail"] and audit.read_text() == ""
+
+
+@pytest.mark.parametrize(
+    "header", [None, "", "Bearer", "Bearer wrong", "Bearer secret2", "Basic secret", b"Bearer \xe9"]
+)
+def test_all_but_the_public_pages_need_the_token(serve, header):
+    client = serve()
+    del client.headers["Authorization"]
+    headers = {} if header is None else {"Authorization": header}
+    guarded = [(verb, path) for path, verbs in client.get("/openapi.json").json()["paths"].items() for verb in verbs]
+    guarded.remove(("get", "/healthz"))
+    assert len(guarded) == 6
+    for verb, path in [*guarded, ("post", "/v1/preview/baggage")]:
+        assert client.request(verb, path, headers=headers).status_code == 401
+    assert {client.get(path).status_code for path in ("/", "/docs", "/healthz", "/layout.json")} == {200}
+
+
+def test_limits_on_bytes_and_pixels(serve):
+    client = serve(limits={"request_bytes": 50_000, "pixels": 10_000})
+    assert client.post("/v1/screen/body", content=b"x" * 50_001).status_code == 413
+    assert client.post("/v1/screen/body", content=iter([b"x" * 30_000] * 2)).status_code == 413  # no length declared
+    assert client.post("/v1/screen", files={"body": b"x" * 50_000}).status_code == 413
+    Image.new("L", (101, 100)).save(png := io.BytesIO(), "PNG")
+    for data, route in product((png.getvalue(), dicos_bytes(np.zeros((100, 101), "u2"))), ("screen", "preview")):
+        answer = client.post(f"/v1/{route}/baggage", content=data)
+        assert answer.status_code == 422 and "limit of 10,000" in answer.json()["detail"]
+    assert measured(client)["rayscreen_queued_bytes"] == 0
+
+
+def test_an_upload_that_stalls_gives_its_place_back(serve):
+    async def stalled(app):
+        answers, headers = [], [(b"authorization", b"Bearer secret")]
+
+        async def send(message):
+            answers.append(message)
+
+        await app(
+            {"type": "http", "method": "POST", "path": "/v1/screen/body", "query_string": b"", "headers": headers},
+            hang,
+            send,
+        )
+        return answers[0]["status"]
+
+    client = serve(limits={"upload_s": 0.05})
+    assert asyncio.run(stalled(client.app)) == 408 and measured(client)["rayscreen_queued_requests"] == 0
+
+
+def measured(client):
+    families = text_string_to_metric_families(client.get("/metrics").text)
+    return {" ".join([it.name, *it.labels.values()]): it.value for family in families for it in family.samples}
+
+
+@pytest.mark.parametrize("bound", ["requests", "bytes"])
+def test_a_full_queue_answers_503_and_the_metrics_show_it(serve, stages, samples, bound):
+    data, gate = samples["baggage"]["clear"].read_bytes(), asyncio.Event()
+    stages.before["baggage-detect"] = gate.wait
+    limits = (
+        {"queued_requests": 2}
+        if bound == "requests"
+        else dict.fromkeys(["request_bytes", "queued_bytes"], 2 * len(data))
+    )
+    with serve(limits=limits) as client, ThreadPoolExecutor() as pool:
+        waiting = [pool.submit(client.post, "/v1/screen/baggage", content=data) for _ in range(2)]
+        until(lambda: measured(client).get("rayscreen_stage_queue baggage-detect") == 2)
+        refused = client.post("/v1/screen/baggage", content=data)
+        client.portal.call(gate.set)
+        assert (refused.status_code, refused.headers["Retry-After"]) == (503, "1")
+        assert [it.result().json()["decision"] for it in waiting] == ["clear"] * 2
+        after = measured(client)
+    assert (
+        after["rayscreen_decisions_total clear baggage"]
+        == after["rayscreen_request_seconds_count /v1/screen/baggage 200"]
+        == 2
+    )
+    assert after["rayscreen_queued_requests"] == after["rayscreen_stage_queue baggage-detect"] == 0
+
+
+def test_readiness_and_model_cards(serve, stages, models, scans):
+    client = serve()
+    cards = client.get("/v1/models")
+    assert {lane: it["id"] for lane, it in cards.json().items()} == {
+        lane: rayscreen.load(url).model.card.id for lane, url in models.items()
+    }
+    assert not any(scan.stem in cards.text for scan in scans.glob("*.aps"))
+    stages.down.add("body-classify")
+    assert client.get("/healthz").status_code == 503 and "body-classify" in client.get("/healthz").text
+
+
+def test_a_record_has_what_an_auditor_needs_and_no_image_touches_the_disk(serve, parts, audit, monkeypatch):
+    client, form, reference = serve(), parts(body="alarm", baggage="alarm", carrier="alarm"), 'lane "3"\n=1+1 é'
+    monkeypatch.setattr(tempfile, "tempdir", "/nowhere")
+    answer = client.post("/v1/screen", files=[*form, ("reference", (None, reference))]).json()
+    (record,) = json_lines(text := audit.read_text())
+    assert (record["request_id"], record["reference"], record["format_version"]) == (answer["request_id"], reference, 1)
+    for logged, result, (_, (name, data)) in zip(record["results"], answer["results"], form, strict=True):
+        assert logged.pop("sha256") == hashlib.sha256(data).hexdigest() and logged.pop("bytes") == len(data)
+        assert logged | {"input": name} == result and result["findings"] and name not in text
+    assert len(text) < 8000 and audit.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_decision_that_cannot_be_logged_is_withheld_and_leaves_the_log_whole(serve, samples, audit):
+    client, data = serve(), samples["baggage"]["clear"].read_bytes()
+
+    def screen():
+        return client.post("/v1/screen/baggage", content=data)
+
+    first, limits = screen().json(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (audit.stat().st_size + 50, limits[1]))  # the disk fills in mid-record
+    try:
+        refused = screen()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        signal.signal(signal.SIGXFSZ, handler)
+    assert refused.status_code == 503 and refused.headers["Retry-After"] and "clear" not in refused.text
+    second = screen().json()
+    assert [it["request_id"] for it in json_lines(audit.read_text())] == [first["request_id"], second["request_id"]]
+
+    os.truncate(audit, audit.stat().st_size - 9)  # as a power cut would leave it
+    third = serve().post("/v1/screen/baggage", content=data).json()
+    assert json.loads(audit.read_text().splitlines()[2])["request_id"] == third["request_id"]
+    audit.rename(audit.with_suffix(".1"))
+    assert [screen().json()["request_id"]] == [it["request_id"] for it in json_lines(audit.read_text())]
+
+
+def test_what_could_not_work_is_refused_before_anything_starts(cli, models, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    damaged = shutil.copytree(models["baggage"], tmp_path / "damaged", ignore=shutil.ignore_patterns("checkpoints"))
+    (damaged / "detector.onnx").write_bytes(b"")
+    (tmp_path / "typo.yaml").write_text("limits: {queued_request: 3}")
+    body = ("--body", models["body"])
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        for arguments, cause in {
+            (): "name a model",
+            ("--body", models["baggage"]): "--body needs one of the body lane",
+            ("--baggage", damaged): "is damaged",
+            (*body, "--audit", "typo.yaml"): "something other than an audit log",
+            (*body, "--audit", "damaged"): "directory",
+            (*body, "--config", "typo.yaml"): "did you mean limits.queued_requests",
+            (*body, "--port", taken.getsockname()[1]): "cannot listen",
+            (*body, "--tls-cert", "typo.yaml"): "both",
+            (*body, "--tls-cert", "typo.yaml", "--tls-key", "typo.yaml"): "not a PEM certificate",
+        }.items():
+            assert cause in cli("serve", *arguments, status=2).err
+    with pytest.raises(InputError, match="optional takes"):
+        ServiceConfig().changed({"optional": "bags"})

@@ -1,0 +1,188 @@
+"""`rayscreen serve` on a real Ray, in the order of a day's work."""
+
+import json
+import shutil
+import signal
+import ssl
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
+
+import psutil
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+import rayscreen
+from rayscreen.models.folder import Calibration, ModelFolder
+from serving import Server
+from support import json_lines, unavailable, until
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("served")
+
+
+@pytest.fixture(scope="module")
+def server(models, samples, folder):
+    """Over TLS, with the body model behind a link."""
+    (folder / "current").symlink_to(models["body"])
+    settings = {
+        "limits": {"queued_requests": 8},
+        "scaling": {"max_replicas": 2, "upscale_delay_s": 1, "downscale_delay_s": 3},
+    }
+    (folder / "serve.yaml").write_text(json.dumps(settings | models | {"body": str(folder / "current")}))
+    make = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*make.split(), "-keyout", "key", "-out", "cert"], cwd=folder, check=True, capture_output=True)
+    options = ("--config", folder / "serve.yaml", "--audit", folder / "audit")
+    tls, trust = (
+        ("--tls-cert", folder / "cert", "--tls-key", folder / "key"),
+        ssl.create_default_context(cafile=folder / "cert"),
+    )
+    with Server("serve", *options, *tls, verify=trust) as running:
+        yield running
+
+
+@contextmanager
+def load(server, path, clients):
+    """Body requests without a pause, whose answers gather in a list."""
+    answers, done, data = [], threading.Event(), path.read_bytes()
+
+    def send():
+        while not done.is_set():
+            answers.append(server.client.post("/v1/screen/body", content=data))
+
+    with ThreadPoolExecutor(clients) as pool:
+        sending = [pool.submit(send) for _ in range(clients)]
+        try:
+            yield answers
+        finally:
+            done.set()
+    for it in sending:
+        it.result()
+
+
+def test_http_gives_what_the_command_line_gives(server, cli, models, samples):
+    for lane, files in samples.items():
+        for path in files.values():
+            wanted, data = json.loads(cli("screen", models[lane], path, "--json").out), path.read_bytes()
+            answers = [
+                server.client.post(f"/v1/screen/{lane}", content=data).json(),
+                server.client.post(f"/v1/screen/{lane}", files={"file": data}).json(),
+                server.client.post("/v1/screen", files={lane: data}).json()["results"][0],
+            ]
+            for answer in answers:
+                assert {key: answer[key] for key in wanted} | {"input": str(path)} == wanted
+
+
+def test_a_client_that_is_still_sending_gets_its_refusal(server):
+    assert server.client.post("/v1/screen", content=bytes(2**24), headers={"Authorization": ""}).status_code == 401
+    assert server.client.post("/v1/screen/body", content=(bytes(2**20) for _ in range(140))).status_code == 413
+
+
+@pytest.fixture
+def page(server):
+    if not shutil.which("chromium"):
+        unavailable("a browser (chromium on PATH)")
+    with sync_playwright() as playwright:
+        flags = ["--host-resolver-rules=MAP * ~NOTFOUND , EXCLUDE 127.0.0.1", "--disable-gpu", "--disable-quic"]
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
+        page, asked, errors = browser.new_page(ignore_https_errors=True), [], []
+        page.on("request", lambda request: asked.append(request.url))
+        page.on("pageerror", lambda error: errors.append(error))
+        page.on("console", lambda message: "Content Security Policy" in message.text and errors.append(message.text))
+        expect.set_options(timeout=30_000)
+        yield page
+        assert not errors and asked and all(url.startswith((server.url, "data:")) for url in asked)
+
+
+def test_the_console_draws_findings_keeps_text_as_text_and_shows_no_body(server, page, samples, models):
+    page.goto(f"{server.url}/#token={server.token}")
+    expect(page.locator("#verdict h2")).to_have_text("Not screened")
+    assert server.token not in page.url
+    markup = "<img src=x onerror=alert(1)>.jpg"
+    page.get_by_label("Body scan").set_input_files(samples["body"]["alarm"])
+    page.get_by_label("Bags").set_input_files(
+        [
+            {"name": name, "mimeType": "image/jpeg", "buffer": data}
+            for name, data in ((markup, samples["baggage"]["alarm"].read_bytes()), ("bad", b"?"))
+        ]
+    )
+    dropped = page.evaluate_handle(
+        "bytes => { const it = new DataTransfer(); it.items.add(new File([new Uint8Array(bytes)], 'a.jpg')); return it }",
+        list(samples["carrier"]["alarm"].read_bytes()),
+    )
+    page.dispatch_event("[data-lane=carrier]", "drop", {"dataTransfer": dropped})
+    page.get_by_role("button", name="Screen").click()
+
+    wanted = {lane: rayscreen.load(url).screen(samples[lane]["alarm"]).findings for lane, url in models.items()}
+    expect(page.locator("[data-lane=carrier] .link")).to_have_count(len(wanted["carrier"]))
+    expect(page.locator("#verdict h2")).to_have_text("Alarm")
+    zones = {int(it.get_attribute("data-zone")) for it in page.locator(".zone.alarm").all()}
+    assert zones == {finding.zone for finding in wanted["body"]}
+    corners = {float(it.get_attribute("x")) for it in page.locator("[data-lane=baggage] .threat").all()}
+    assert corners == {finding.box[0] for finding in wanted["baggage"]}
+    assert markup in page.inner_text("[data-lane=baggage]") and "baggage 2: is not an image" in page.inner_text(
+        "#verdict"
+    )
+    assert not page.locator("img, canvas, [data-lane=body] image").count()
+
+    page.get_by_label("Body scan").set_input_files(samples["body"]["clear"])
+    expect(page.locator("#verdict h2")).to_have_text("Not screened")
+    page.get_by_label("Token").fill("wrong")
+    page.get_by_role("button", name="Screen").click()
+    expect(page.locator("#verdict")).to_contain_text("The token is wrong")
+    page.goto(f"{server.url}/docs")
+    expect(page.get_by_text("/v1/screen/baggage").first).to_be_visible()
+
+
+def test_replicas_scale_up_under_load_and_down_after_it(server, samples):
+    until(lambda: server.running("body-classify") == 1)
+    with load(server, samples["body"]["clear"], clients=6) as answers:
+        until(lambda: server.running("body-classify") == 2)
+    assert server.running("baggage-detect") == 1 and {it.json()["decision"] for it in answers} == {"clear"}
+    until(lambda: len(server.replicas("body-classify")) == 1)
+
+
+def test_a_burst_is_refused_in_part_and_a_killed_replica_clears_nobody(server, samples, folder):
+    with load(server, samples["body"]["alarm"], clients=12) as answers:
+        until(lambda: {it.status_code for it in answers} == {200, 503})
+        for replica in server.replicas("body-classify"):
+            replica.kill()
+        until(lambda: any(it.json().get("decision") == "inconclusive" for it in answers))
+    assert server.client.post("/v1/screen/body", content=samples["body"]["alarm"].read_bytes()).json()["findings"]
+    answered = {it.json()["request_id"]: it.json()["decision"] for it in answers if it.status_code == 200}
+    assert set(answered.values()) == {"alarm", "inconclusive"}
+    assert all(it.status_code == 200 or it.headers["Retry-After"] for it in answers)
+    logged = {it["request_id"]: it["decision"] for it in json_lines((folder / "audit").read_text())}
+    assert {key: logged[key] for key in (it.headers["x-request-id"] for it in answers) if key in logged} == answered
+
+
+def test_a_model_is_replaced_and_rolled_back_under_load_with_no_failed_request(server, models, samples, folder):
+    old, scan = ModelFolder.open(models["body"]), samples["body"]["alarm"]
+    new = ModelFolder.write(str(folder / "new"), replace(old.card, calibration=Calibration(0.7, 0.5)), old.parts())
+    wanted = {it.card.id: list(rayscreen.load(it.url).screen(scan).zones) for it in (old, new)}
+
+    def point_at(target):
+        (folder / "current").unlink()
+        (folder / "current").symlink_to(target)
+
+    with load(server, scan, clients=1) as answers:
+        for model in (new, old):
+            point_at(model.url)
+            assert server.reload()["models"]["body"] == model.card.id
+            until(lambda model=model: answers[-1].json()["model"]["id"] == model.card.id)
+        point_at(folder)
+        server.process.send_signal(signal.SIGHUP)
+        until(lambda: "earlier models are still served" in server.stderr())
+    assert {it.status_code for it in answers} == {200}
+    assert all(it.json()["zones"] == wanted[it.json()["model"]["id"]] for it in answers)
+
+
+def test_it_stops_cleanly_and_leaves_no_process(server):
+    processes = server.processes()
+    server.process.send_signal(signal.SIGINT)
+    assert server.process.wait(60) == 0 and len(server.stderr().splitlines()) == 1  # the refused update
+    assert not [it for it in psutil.wait_procs(processes, 20)[1] if it.status() != psutil.STATUS_ZOMBIE]

@@ -28,6 +28,7 @@ def simulated(index: int) -> Simulated:
 
 def environment(**changes: str) -> dict[str, str]:
     inherited = {key: value for key, value in os.environ.items() if not key.startswith("RAY_")}
+    inherited["RAY_worker_niceness"] = "0"  # or the tests that run beside this one would starve its workers
     return inherited | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"} | changes
 
 

@@ -25,6 +25,7 @@ import rayscreen
 from rayscreen.io.errors import InputError
 from rayscreen.service import schema
 from rayscreen.service.config import ServiceConfig
+from rayscreen.service.desk import Desk
 from rayscreen.service.routes import create_app
 from rayscreen.service.site import Site
 from rayscreen.service.stage import Failed, StageWorker, previewed, stage_name
@@ -80,7 +81,7 @@ def audit(tmp_path):
 def serve(models, stages, audit):
     def client(**changes):
         site = Site.open(ServiceConfig(**models, audit=str(audit)).changed(changes), "secret")
-        return TestClient(create_app(site, stages), headers={"Authorization": "Bearer secret"})
+        return TestClient(create_app(Desk(site, stages)), headers={"Authorization": "Bearer secret"})
 
     return client
 

@@ -22,6 +22,8 @@ class Network:
         threads = os.environ.get("OMP_NUM_THREADS", "")  # Ray sets this to an actor's CPUs
         options.intra_op_num_threads = int(threads) if threads.isdecimal() else usable_cores()
         options.add_session_config_entry("session.force_spinning_stop", "1")  # others run between calls
+        if os.environ.get("NOSPIN"):
+            options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.log_severity_level = 3
         self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
         self._inputs = [node.name for node in self._session.get_inputs()]

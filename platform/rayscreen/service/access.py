@@ -30,27 +30,26 @@ def unavailable(cause: str) -> HTTPException:
 class Admission:
     """It bounds the requests between their first byte and their answer, and with them every queue behind it."""
 
-    def __init__(self, limits: Limits) -> None:
-        self._limits = limits
+    def __init__(self) -> None:
         self.requests = self.bytes = 0
 
     @contextmanager
-    def place(self, declared: int) -> Iterator[Reserve]:
+    def place(self, declared: int, limits: Limits) -> Iterator[Reserve]:
         mine = 0
 
         def reserve(size: int) -> None:
             nonlocal mine
-            if size > self._limits.request_bytes:
-                raise HTTPException(413, f"the request is over the limit of {self._limits.request_bytes:,} bytes")
+            if size > limits.request_bytes:
+                raise HTTPException(413, f"the request is over the limit of {limits.request_bytes:,} bytes")
             if size > mine:
-                if self.bytes + size - mine > self._limits.queued_bytes:
+                if self.bytes + size - mine > limits.queued_bytes:
                     raise unavailable("the queue is full")
                 self.bytes, mine = self.bytes + size - mine, size
 
         self.requests += 1
         try:
             reserve(declared)
-            if self.requests > self._limits.queued_requests:
+            if self.requests > limits.queued_requests:
                 raise unavailable("the queue is full")
             yield reserve
         finally:

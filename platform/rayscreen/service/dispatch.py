@@ -14,7 +14,7 @@ from rayscreen.service.site import Site
 from rayscreen.service.stage import Failed, Served, stage_name
 from rayscreen.service.uploads import Upload
 
-_log = logging.getLogger("ray.serve")
+_log = logging.getLogger(__name__)
 
 
 class Stages(Protocol):
@@ -30,17 +30,22 @@ class Stages(Protocol):
 
 class Dispatcher:
     def __init__(self, site: Site, stages: Stages, metrics: Metrics) -> None:
-        self._lanes, self._timeout_s = site.lanes, site.config.limits.screening_s
-        self._stages, self._metrics = stages, metrics
+        self.site, self.stages, self._metrics = site, stages, metrics
+        self._timeout_s = site.config.limits.screening_s
 
     async def screen(self, upload: Upload) -> Screened:
         result, digest = await asyncio.gather(self._result(upload), asyncio.to_thread(hashlib.sha256, upload.data))
         return Screened(replace(result, input=upload.name), digest.hexdigest(), len(upload.data))
 
+    async def preview(self, upload: Upload) -> dict[str, Any] | Failed:
+        stage = stage_name(upload.lane, next(iter(self.site.lanes[upload.lane].screener.stages)))
+        async with asyncio.timeout(self._timeout_s):
+            return await self.stages.preview(stage, upload.data, self.site.config.limits.pixels)
+
     async def _result(self, upload: Upload) -> Result:
-        if upload.lane not in self._lanes:
+        if upload.lane not in self.site.lanes:
             return Result(upload.name, upload.lane, "inconclusive", "no model is served for this lane", None, None)
-        served, item = self._lanes[upload.lane], upload.data
+        served, item = self.site.lanes[upload.lane], upload.data
         deadline = asyncio.get_running_loop().time() + self._timeout_s
         for stage in served.screener.stages:
             done = await self._run(stage_name(upload.lane, stage), served, item, deadline)
@@ -59,11 +64,11 @@ class Dispatcher:
         try:
             with metrics.stage_queue.labels(stage).track_inprogress(), metrics.stage_latency.labels(stage).time():
                 async with asyncio.timeout_at(deadline):
-                    done = await self._stages.run(stage, served, item)
+                    done = await self.stages.run(stage, served, item)
         except TimeoutError:
             done = Failed(f"it timed out after {self._timeout_s:g} s")
         except Exception as error:
-            _log.warning("the stage %s gave no answer: %r", stage, error)
+            _log.warning("The stage %s gave no answer: %s", stage, type(error).__name__)
             done = Failed(f"its replica crashed or could not be reached ({type(error).__name__})")
         if isinstance(done, Failed):
             metrics.failures.labels(stage).inc()

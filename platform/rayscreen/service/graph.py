@@ -6,8 +6,6 @@ import time
 import warnings
 from typing import Any
 
-import cv2
-import ray
 from ray import serve
 from ray.serve.config import AutoscalingConfig
 from ray.serve.handle import DeploymentHandle
@@ -15,58 +13,22 @@ from ray.serve.handle import DeploymentHandle
 from rayscreen.distributed import cluster
 from rayscreen.io.errors import InputError
 from rayscreen.service.access import RETRY_AFTER_S
-from rayscreen.service.config import Scaling, ServiceConfig
+from rayscreen.service.config import Limits, Scaling, ServiceConfig
+from rayscreen.service.desk import Desk
+from rayscreen.service.replica import StageReplica
+from rayscreen.service.routes import create_app
 from rayscreen.service.site import TOKEN, Site, find_token
-from rayscreen.service.stage import Failed, Served, StageWorker, previewed, stage_name
-
-INGRESS = "ingress"
+from rayscreen.service.stage import Failed, Served, stage_name
 
 _STATUS_EVERY_S = 1
-_EVERY_DEPLOYMENT = {
-    "max_surge_percent": 100,  # in an update, old replicas serve until the new ones are ready
-    "health_check_period_s": 2,
-    "graceful_shutdown_wait_loop_s": 0.5,
-    "logging_config": {"enable_access_log": False},
-}
 
 
-class StageReplica:
-    def __init__(self, stage: str, served: Served, batch: int, stuck_after_s: float) -> None:
-        cv2.setNumThreads(1)
-        self._worker, self._stuck_after_s = StageWorker(stage, served, _device()), stuck_after_s
-        self.run.set_max_batch_size(batch)  # type: ignore[attr-defined]
+class Handles:
+    """The way from an ingress to the stages' replicas."""
 
-    @serve.batch(batch_wait_timeout_s=0)
-    async def run(self, served: list[Served], items: list[Any]) -> list[Any]:
-        return await asyncio.to_thread(self._worker.run, list(zip(served, items)))
-
-    async def preview(self, data: bytes, max_pixels: int) -> dict[str, Any] | Failed:
-        return await asyncio.to_thread(previewed, data, max_pixels)
-
-    async def check_health(self) -> None:
-        if (since := self._worker.busy_since) and time.monotonic() - since > self._stuck_after_s:
-            raise RuntimeError("a batch is stuck")
-
-
-def _device() -> str | None:
-    if not ray.get_gpu_ids():
-        return None
-    from rayscreen.models.device import best_device
-
-    return best_device()
-
-
-@serve.ingress()
-class Ingress:
-    def __init__(self, site: Site, handles: dict[str, DeploymentHandle]) -> None:
-        self._site, self._handles = site, handles
-        self._application = serve.get_replica_context().app_name
+    def __init__(self, handles: dict[str, DeploymentHandle]) -> None:
+        self._handles = handles
         self._counted, self._counted_at = dict[str, int](), -math.inf
-
-    def __serve_build_asgi_app__(self) -> Any:
-        from rayscreen.service.routes import create_app
-
-        return create_app(self._site, self)
 
     async def run(self, stage: str, served: Served, item: Any) -> Any:
         response = self._handles[stage].run.remote(served, item)
@@ -81,11 +43,23 @@ class Ingress:
 
     async def replicas(self) -> dict[str, int]:
         if time.monotonic() - self._counted_at > _STATUS_EVERY_S:
-            known = (await asyncio.to_thread(serve.status)).applications[self._application].deployments
-            states = {stage: known[stage].replica_states if stage in known else {} for stage in self._handles}
-            self._counted = {stage: it.get("RUNNING", 0) for stage, it in states.items()}  # type: ignore[call-overload]
+            applications = (await asyncio.to_thread(serve.status)).applications
+            for stage, handle in self._handles.items():
+                known = applications[handle.app_name].deployments if handle.app_name in applications else {}
+                self._counted[stage] = known[stage].replica_states.get("RUNNING", 0) if stage in known else 0  # type: ignore[call-overload]
             self._counted_at = time.monotonic()
         return self._counted
+
+
+@serve.ingress()
+class Ingress:
+    """The routes as a deployment behind Serve's proxy, for `serve run`."""
+
+    def __init__(self, site: Site, handles: dict[str, DeploymentHandle]) -> None:
+        self._desk = Desk(site, Handles(handles))
+
+    def __serve_build_asgi_app__(self) -> Any:
+        return create_app(self._desk)
 
 
 def application(arguments: dict[str, Any]) -> serve.Application:
@@ -94,10 +68,21 @@ def application(arguments: dict[str, Any]) -> serve.Application:
     token = find_token(config)
     if token is None:
         raise InputError(f"set {TOKEN} where the cluster's head starts, or name a token_file in args")
-    return build(Site.open(config, token))
+    site, queued = Site.open(config, token), config.limits.queued_requests
+    return serve.deployment(
+        Ingress,
+        name="ingress",
+        # On the head, beside the proxy and the audit log.
+        ray_actor_options={"num_cpus": 0, "resources": {"node:__internal_head__": 0.001}},
+        # The proxy holds whole bodies for as long as it queues them, so requests go on to be refused here.
+        max_ongoing_requests=max(1000, 2 * queued),
+        max_queued_requests=max(100, queued),
+        backpressure_config={"retry_after_s": RETRY_AFTER_S},
+        **_common_options(config.limits),
+    ).bind(site, bind_stages(site))
 
 
-def build(site: Site) -> serve.Application:
+def bind_stages(site: Site) -> dict[str, serve.Application]:
     scaling, limits = site.config.scaling, site.config.limits
     stages = [
         (lane, name, it.gpu) for lane, served in site.lanes.items() for name, it in served.screener.stages.items()
@@ -105,31 +90,29 @@ def build(site: Site) -> serve.Application:
     most = scaling.max_replicas or max(int(sum(cluster.capacity("CPU"))), scaling.min_replicas)
     cpus = _share("CPU", len(stages) * most) if scaling.cpus is None else scaling.cpus
     gpus = _share("GPU", sum(gpu for *_, gpu in stages) * most) if scaling.gpus is None else scaling.gpus
-    draining = {"graceful_shutdown_timeout_s": limits.upload_s + limits.screening_s}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # `metrics_interval_s` is deprecated, but its successor does nothing yet
-        handles = {
+        return {
             stage_name(lane, name): serve.deployment(
                 StageReplica,
                 name=stage_name(lane, name),
                 ray_actor_options={"num_cpus": cpus, "num_gpus": gpus * gpu},
                 max_ongoing_requests=2 * scaling.batch,
                 autoscaling_config=_autoscaling(scaling, most),
-                **_EVERY_DEPLOYMENT | draining,
+                **_common_options(limits),
             ).bind(name, site.lanes[lane], scaling.batch, (scaling.batch + 1) * limits.screening_s)
             for lane, name, gpu in stages
         }
-    return serve.deployment(
-        Ingress,
-        name=INGRESS,
-        # On the head, beside the proxy and the audit log.
-        ray_actor_options={"num_cpus": 0, "resources": {"node:__internal_head__": 0.001}},
-        # The proxy holds whole bodies for as long as it queues them, so requests go on to be refused here.
-        max_ongoing_requests=max(1000, 2 * limits.queued_requests),
-        max_queued_requests=max(100, limits.queued_requests),
-        backpressure_config={"retry_after_s": RETRY_AFTER_S},
-        **_EVERY_DEPLOYMENT | draining,
-    ).bind(site, handles)
+
+
+def _common_options(limits: Limits) -> dict[str, Any]:
+    return {
+        "max_surge_percent": 100,  # in an update, old replicas serve until the new ones are ready
+        "health_check_period_s": 2,
+        "graceful_shutdown_wait_loop_s": 0.5,
+        "graceful_shutdown_timeout_s": limits.upload_s + limits.screening_s,
+        "logging_config": {"enable_access_log": False},
+    }
 
 
 def _share(resource: str, replicas: int) -> float:

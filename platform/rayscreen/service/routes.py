@@ -20,16 +20,13 @@ from rayscreen.lanes import LANES
 from rayscreen.service import schema
 from rayscreen.service.access import check_token, unavailable
 from rayscreen.service.desk import Desk
-from rayscreen.service.dispatch import Stages
 from rayscreen.service.metrics import Metrics
-from rayscreen.service.site import Site
 
 _CONSOLE = Path(__file__).with_name("console")
 _POLICY = "default-src 'self'{}; img-src 'self' data:; frame-ancestors 'none'; base-uri 'none'"
 
 
-def create_app(site: Site, stages: Stages) -> FastAPI:
-    desk = Desk(site, stages)
+def create_app(desk: Desk) -> FastAPI:
     app = FastAPIOffline(
         redoc_url=None,
         title="rayscreen",
@@ -37,7 +34,7 @@ def create_app(site: Site, stages: Stages) -> FastAPI:
         description="Send a passenger's body scan, bag images and photo, and get one decision with its reasons.",
     )
     app.add_middleware(_Observed, metrics=desk.metrics)
-    app.include_router(_guarded(site, desk))
+    app.include_router(_guarded(desk))
     app.mount("/console", StaticFiles(directory=_CONSOLE))
 
     @app.get("/healthz", responses={503: {"model": schema.Refusal}})
@@ -54,16 +51,16 @@ def create_app(site: Site, stages: Stages) -> FastAPI:
     @app.get("/layout.json", include_in_schema=False)
     async def layout() -> dict[str, Any]:
         zones = [{"zone": z, "name": ZONE_NAMES[z - 1], "outline": it.tolist()} for z, it in avatar.OUTLINES.items()]
-        return {"head": avatar.HEAD, "zones": zones, "served": list(site.lanes), "required": desk.required}
+        return {"head": avatar.HEAD, "zones": zones, "served": list(desk.site.lanes), "required": desk.site.required}
 
     return app
 
 
-def _guarded(site: Site, desk: Desk) -> APIRouter:
+def _guarded(desk: Desk) -> APIRouter:
     async def token(
         sent: Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))],
     ) -> None:
-        check_token(sent.credentials if sent else None, site.token_digest)
+        check_token(sent.credentials if sent else None, desk.site.token_digest)
 
     router = APIRouter(dependencies=[Depends(token)], responses={401: schema.REFUSALS[401]})
 
@@ -94,7 +91,7 @@ def _guarded(site: Site, desk: Desk) -> APIRouter:
     @router.get("/v1/models")
     async def models() -> dict[str, dict[str, Any]]:
         """Each served lane's model card, less its history and its lists of training data."""
-        return {lane: config.to_plain(served.screener.model.card) for lane, served in site.lanes.items()}
+        return {lane: config.to_plain(served.screener.model.card) for lane, served in desk.site.lanes.items()}
 
     @router.get("/metrics", response_class=Response)
     async def metrics() -> Response:

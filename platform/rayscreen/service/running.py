@@ -2,23 +2,40 @@
 
 import ipaddress
 import logging
+import math
 import os
 import socket
 import ssl
+import threading
 from dataclasses import dataclass
+
+import uvicorn
 
 from rayscreen.config import require
 from rayscreen.distributed import cluster
-from rayscreen.io import storage
 from rayscreen.io.errors import InputError
 from rayscreen.service.config import Limits
+from rayscreen.service.desk import Desk
+from rayscreen.service.dispatch import Stages
+from rayscreen.service.routes import create_app
 from rayscreen.service.site import Site
 
-APPLICATION = "rayscreen"
-
-_PRIVATE_SWITCHES = {
-    "SERVE_SOCKET_REUSE_PORT_ENABLED": "0",  # or two services would silently share one port's requests
+# For a private cluster, whose processes inherit them. A user's own settings come first.
+_SWITCHES = {
+    "RAY_worker_niceness": "0",  # at Ray's 15, any other work on the machine starves the replicas
     "RAY_SERVE_LOG_TO_STDERR": "0",
+    # Ray's own bookkeeping would take a tenth of two cores.
+    "RAY_SERVE_CONTROL_LOOP_INTERVAL_S": "0.4",
+    "RAY_SERVE_METRICS_EXPORT_INTERVAL_MS": "10000",
+    "RAY_enable_metrics_collection": "0",
+    "RAY_task_events_report_interval_ms": "0",
+    "RAY_memory_monitor_refresh_ms": "2000",
+    # No replica blocks its event loop, so each needs only one.
+    "RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0",
+    "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "0",
+    # The C library would hand every scan's buffers back to the kernel, and fault them in again for the next.
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**26),
 }
 
 
@@ -46,13 +63,16 @@ class Address:
         except ValueError:
             return self.host != "localhost"
 
-    def check(self) -> None:
-        """Here, since Serve would take minutes to give up."""
+    def listen(self) -> socket.socket:
         try:
             family = socket.AF_INET6 if ":" in self.host else socket.AF_INET
-            socket.create_server((self.host, self.port), family=family).close()
+            return socket.create_server((self.host, self.port), family=family, backlog=2048)
         except OSError as error:
             raise InputError(f"cannot listen on {self.url}: {error.strerror or error}") from None
+
+    def check(self) -> None:
+        """Before the long work of starting."""
+        self.listen().close()
         if self.tls_cert:
             try:
                 ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(self.tls_cert, self.tls_key, password="")
@@ -61,46 +81,72 @@ class Address:
 
 
 def connect(address: Address, limits: Limits | None = None) -> None:
-    """To the cluster in RAY_ADDRESS, whose head then has the address, or to a private one with room for the queue."""
+    """To the cluster in RAY_ADDRESS, or to a private one with room for the queue."""
+    address.check()
     if not os.environ.get("RAY_ADDRESS"):
-        address.check()
-    os.environ.update(_PRIVATE_SWITCHES)
+        os.environ.update(_SWITCHES | dict(os.environ))
     cluster.connect(object_bytes=2 * (limits or Limits()).queued_bytes)
 
 
-def start(site: Site, address: Address) -> None:
-    connect(address, site.config.limits)
-    from ray import serve
+class Service:
+    """This process is the ingress. Behind Serve's own proxy a scan would be copied five times more, and a body would
+    be read into memory before its token or its size had been looked at."""
 
-    logging.getLogger("ray.serve").disabled = True
-    files = {"ssl_certfile": address.tls_cert, "ssl_keyfile": address.tls_key}
-    options = {"host": address.host, "port": address.port} | {k: storage.absolute(v) for k, v in files.items() if v}
-    try:
-        serve.start(proxy_location="HeadOnly", http_options=options)
-    except Exception as error:
-        raise InputError(f"cannot serve on {address.url}: {_last_line(error)}") from None
-    deploy(site)
+    def __init__(self, site: Site, address: Address) -> None:
+        connect(address, site.config.limits)
+        from ray import serve
 
+        logging.getLogger("ray.serve").setLevel(logging.CRITICAL)
+        serve.start(proxy_location="Disabled")
+        self._name, self._applications = f"rayscreen-{socket.gethostname()}-{address.port}", set[str]()
+        self._server: uvicorn.Server | None = None
+        try:
+            self._desk = Desk(site, self._deploy(site))
+            self._listen(address, site.config.limits)
+        except BaseException:
+            self.stop()
+            raise
 
-def deploy(site: Site) -> None:
-    """It returns once all requests go to this site's models. Earlier ones are answered meanwhile."""
-    from ray import serve
+    def replace(self, site: Site) -> None:
+        """Requests are answered meanwhile, each wholly by the earlier models or wholly by these."""
+        self._desk.replace(site, self._deploy(site))
 
-    from rayscreen.service.graph import build
+    def stop(self) -> None:
+        """Requests that have been admitted are answered first."""
+        from ray import serve
 
-    try:
-        serve.run(build(site), name=APPLICATION)
-    except RuntimeError as error:
-        raise InputError(f"the service could not start: {_last_line(error)}") from None
+        if self._server:
+            self._server.should_exit = True
+            self._thread.join()
+        for name in self._applications if os.environ.get("RAY_ADDRESS") else ():  # a private cluster just ends
+            serve.delete(name)
 
+    def _deploy(self, site: Site) -> Stages:
+        from ray import serve
 
-def stop() -> None:
-    """Requests that have been admitted are answered first."""
-    from ray import serve
+        from rayscreen.service.graph import Handles, bind_stages
 
-    serve.delete(APPLICATION)
-    if os.environ.get("RAY_ADDRESS") and not serve.status().applications:
-        serve.shutdown()
+        stages = bind_stages(site)
+        targets = [serve.RunTarget(it, name=f"{self._name}-{stage}", route_prefix=None) for stage, it in stages.items()]
+        self._applications |= {target.name for target in targets}
+        try:
+            return Handles(dict(zip(stages, serve.run_many(targets))))
+        except RuntimeError as error:
+            raise InputError(f"a stage could not start: {_last_line(error)}") from None
+
+    def _listen(self, address: Address, limits: Limits) -> None:
+        config = uvicorn.Config(
+            create_app(self._desk),
+            ssl_certfile=address.tls_cert,
+            ssl_keyfile=address.tls_key,
+            log_level="error",
+            ws="none",
+            timeout_keep_alive=90,
+            timeout_graceful_shutdown=math.ceil(limits.upload_s + limits.screening_s),
+        )
+        sockets, self._server = [address.listen()], uvicorn.Server(config)
+        self._thread = threading.Thread(target=self._server.run, args=(sockets,), daemon=True)
+        self._thread.start()
 
 
 def _last_line(error: Exception) -> str:

@@ -24,6 +24,11 @@ class Site:
     audit: AuditLog
     token_digest: bytes  # the token itself is never handed to Ray
 
+    @property
+    def required(self) -> list[str]:
+        """The lanes whose part every passenger must have."""
+        return [lane for lane in self.lanes if lane not in self.config.optional]
+
     @classmethod
     def open(cls, config: ServiceConfig, token: str) -> "Site":
         require(bool(config.models), "name a model to serve, with --body, --baggage or --carrier")

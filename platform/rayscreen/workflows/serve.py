@@ -8,9 +8,8 @@ from typing import Any
 
 from rayscreen import config
 from rayscreen.io.errors import InputError
-from rayscreen.service import running
 from rayscreen.service.config import ServiceConfig
-from rayscreen.service.running import Address
+from rayscreen.service.running import Address, Service
 from rayscreen.service.site import Site, find_token, new_token
 
 
@@ -42,7 +41,7 @@ def serve(
     site, serving = read()
     signals = queue.SimpleQueue[int]()
     signal.signal(signal.SIGHUP, lambda number, _: signals.put(number))
-    running.start(site, address)
+    service = Service(site, address)
     for number in (signal.SIGINT, signal.SIGTERM):  # now, since Ray sets a handler of its own as it starts
         signal.signal(number, lambda number, _: signals.put(number))
     if address.exposed:
@@ -51,9 +50,9 @@ def serve(
     while signals.get() == signal.SIGHUP:
         try:
             site, serving = read()
-            running.deploy(site)
+            service.replace(site)
             ready(serving)
         except InputError as error:
             warn(f"error: {error}. The earlier models are still served.")
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a second Ctrl-C does not wait
-    running.stop()
+    service.stop()

@@ -2,7 +2,6 @@
 
 import hashlib
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any, TypeVar
 
 import cv2
@@ -28,18 +27,24 @@ class Crops:
 
     pixels: np.ndarray  # (crops, 100, 100) uint8
     corners: np.ndarray  # (crops, 2): the top left (x, y) of each in its working frame
-    polygons: list[np.ndarray]  # each (vertices, 2), in the crop's own pixels
+    vertices: np.ndarray  # (vertices, 2) of all the polygons, each in its crop's own pixels
+    starts: np.ndarray  # (crops + 1,): where each polygon begins among them
     rcv: np.ndarray  # (crops, 17)
 
     def digest(self) -> str:
         """The same for copies of a scan, and different for different scans."""
         return hashlib.sha256(self.pixels[:, ::9, ::9].tobytes()).hexdigest()[:16]
 
+    @property
+    def polygons(self) -> list[np.ndarray]:
+        return np.split(self.vertices, self.starts[1:-1])
+
     def masks(self, which: np.ndarray) -> np.ndarray:
         """ROI masks (len(which), 100, 100) uint8: 255 inside the polygon."""
         masks = np.zeros((len(which), STORED, STORED), np.uint8)
+        fixed = np.rint(16 * (self.vertices - 0.5)).astype(np.int32)
         for mask, index in zip(masks, which):
-            cv2.fillConvexPoly(mask, np.rint(16 * (self.polygons[index] - 0.5)).astype(np.int32), 255, shift=4)
+            cv2.fillConvexPoly(mask, fixed[self.starts[index] : self.starts[index + 1]], 255, shift=4)
         return masks
 
 
@@ -63,7 +68,7 @@ def cut(frames: np.ndarray, polygons: Polygons) -> Crops:
         window = frames[view, y : top + STORED, x : left + STORED]
         crop[y - top : y - top + window.shape[0], x - left : x - left + window.shape[1]] = window
     local = (vertices - np.repeat(corners, counts, axis=0)).astype("f4")
-    return Crops(pixels, corners, [local[a:b] for a, b in pairwise(starts)], _rcv(outlines, low, high))
+    return Crops(pixels, corners, local, starts, _rcv(outlines, low, high))
 
 
 def _rcv(outlines: list[np.ndarray], low: np.ndarray, high: np.ndarray) -> np.ndarray:

@@ -9,7 +9,6 @@ import json
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Literal
 from urllib.parse import quote, unquote
 
@@ -173,21 +172,21 @@ class CropStore:
         return Crops(
             np.frombuffer(pixels.buffers()[1], np.uint8, len(PAIRS) * STORED**2).reshape(-1, STORED, STORED),
             np.stack([table["left"].to_numpy(), table["top"].to_numpy()], axis=1),
-            [vertices[a:b] for a, b in pairwise(starts)],
+            vertices,
+            starts,
             rcv.flatten().to_numpy().reshape(-1, len(ZONES)),
         )
 
 
 def _table(scan_id: str, crops: Crops) -> pa.Table:
     count = len(PAIRS)
-    vertices = pa.FixedSizeListArray.from_arrays(np.concatenate(crops.polygons).ravel(), 2)
-    starts = np.cumsum([0, *map(len, crops.polygons)], dtype=np.int32)
+    vertices = pa.FixedSizeListArray.from_arrays(crops.vertices.ravel(), 2)
     columns = [
         pa.repeat(scan_id, count),
         _ZONE_COLUMN,
         _VIEW_COLUMN,
         *crops.corners.T.astype(np.int16, order="C"),
-        pa.ListArray.from_arrays(starts, vertices),
+        pa.ListArray.from_arrays(crops.starts.astype(np.int32), vertices),
         pa.FixedSizeListArray.from_arrays(crops.rcv.ravel(), len(ZONES)),
         pa.Array.from_buffers(SCHEMA.field("pixels").type, count, [None, pa.py_buffer(crops.pixels)]),
     ]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import tempfile
@@ -54,7 +55,7 @@ class Server:
         found = []
         for process in self.processes():
             with suppress(psutil.Error):
-                found += [process] * (f"ServeReplica:rayscreen:{deployment}" in " ".join(process.cmdline()))
+                found += [process] * bool(re.match(f"ray::ServeReplica:.*:{deployment}", " ".join(process.cmdline())))
         return found
 
     def running(self, stage: str) -> int:

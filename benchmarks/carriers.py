@@ -16,7 +16,7 @@ os.environ["OMP_NUM_THREADS"] = "1"
 import numpy as np
 import torch
 
-from common import best_of, print_table, train_here, trials, verdict
+from common import best_of, keep_to_this_process, print_table, train_here, trials, verdict
 from rayscreen.carrier.association.config import PRESETS
 from rayscreen.carrier.association.ehfpl import EHFPL
 from rayscreen.carrier.association.inputs import paired_box
@@ -24,7 +24,6 @@ from rayscreen.carrier.association.scorer import Scorer
 from rayscreen.carrier.simulator.scenes import scene
 from rayscreen.models.folder import ModelFolder
 from rayscreen.models.runtime import Networks
-from rayscreen.workflows import batches
 from rayscreen.workflows.evaluate import evaluate
 
 SMALL = {
@@ -67,7 +66,7 @@ def main() -> None:
     parser.add_argument("--trial", help=argparse.SUPPRESS)
     given = parser.parse_args()
     if given.trial:
-        batches.map_on_actors = lambda start, items: enumerate(map(start(), items))  # keep to this trial's core
+        keep_to_this_process()
         model = train_here("carrier", given.pairs / "train.csv", given.work / given.trial, *VARIANTS[given.trial])
         print(json.dumps(evaluate(model.url, str(given.pairs / "test.csv")).metrics))
         return

@@ -32,8 +32,15 @@ def verdict(targets: dict[str, bool]) -> None:
     sys.exit(0 if all(targets.values()) else 1)
 
 
+def keep_to_this_process() -> None:
+    """Work on many files then starts no Ray, so that trials can share the cores one each."""
+    from rayscreen.workflows import batches
+
+    batches.map_on_actors = lambda start, items: enumerate(map(start(), items))
+
+
 def train_here(method: str, data: object, out: Path, preset: str, settings: dict, **options: str):
-    """`rayscreen train`, with the fit in this process, so that trials can share the cores one each."""
+    """`rayscreen train`, with the fit in this process."""
     from rayscreen.workflows.runs import Run
     from rayscreen.workflows.train import train
 

@@ -7,31 +7,35 @@ from rayscreen.body.geometry import ZONE_NAMES
 from rayscreen.io import storage
 from rayscreen.io.errors import InputError
 from rayscreen.models.folder import ModelFolder
-from rayscreen.results import BoxFinding, CarrierFinding, Finding, ZoneFinding
+from rayscreen.results import BoxFinding, CarrierFinding, ExplainedFinding, Finding, ZoneFinding
 from rayscreen.screener import Screener
 
 _SCREENERS = {"body": "BodyScreener", "baggage": "BaggageScreener", "carrier": "CarrierScreener"}
 LANES = tuple(_SCREENERS)
 
 
-def load(model: storage.Location, *, scanner: Any = None, **options: Any) -> Screener:
-    """Open a model folder. The options are `threshold`, `allow_simulated` and, for body scans, `scanner`."""
-    return screener_for(ModelFolder.open(model), scanner, **options)
+def load(model: storage.Location, **options: Any) -> Screener:
+    """Open a model folder. Its options are `threshold`, `allow_simulated` and, for scans, `scanner` and `explain`."""
+    return screener_for(ModelFolder.open(model), **options)
 
 
-def screener_for(folder: ModelFolder, scanner: Any = None, **options: Any) -> Screener:
+def screener_for(folder: ModelFolder, **options: Any) -> Screener:
     lane = folder.card.lane
     if lane not in _SCREENERS:
         raise InputError(f"is a model of the {lane} lane, which this version does not have", folder.url)
-    if scanner:
-        options["scanner"] = scanner
-        folder.require_lane("body", "--scanner")
+    for name in ("scanner", "explain"):
+        if options.get(name):
+            folder.require_lane("body", f"--{name}")
+        else:
+            options.pop(name, None)
     return getattr(import_module(f"rayscreen.{lane}.screener"), _SCREENERS[lane])(folder, **options)
 
 
 def describe(finding: Finding) -> str:
     if isinstance(finding, ZoneFinding):
-        return f"zone {finding.zone} ({ZONE_NAMES[finding.zone - 1]}) {finding.score:.2f}"
+        evidence = finding.evidence if isinstance(finding, ExplainedFinding) else ()
+        places = "".join(f" [view {it.view} at {list(map(round, it.box))}]" for it in evidence)
+        return f"zone {finding.zone} ({ZONE_NAMES[finding.zone - 1]}) {finding.score:.2f}{places}"
     assert isinstance(finding, BoxFinding)
     text = f"{finding.label} {finding.score:.2f} at {list(map(round, finding.box))}"
     if not isinstance(finding, CarrierFinding):

@@ -24,6 +24,18 @@ class ZoneFinding(Finding):
 
 
 @dataclass(frozen=True)
+class Evidence:
+    view: int
+    score: float  # of the zone, from this view alone
+    box: tuple[float, ...]  # the place that scores highest: x1, y1, x2, y2 in pixels of the upright frame
+
+
+@dataclass(frozen=True)
+class ExplainedFinding(ZoneFinding):
+    evidence: tuple[Evidence, ...]  # the strongest first
+
+
+@dataclass(frozen=True)
 class BoxFinding(Finding):
     box: tuple[float, ...]  # x1, y1, x2, y2 in pixels of the upright image
 

@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,6 +40,7 @@ class Screener(ABC):
         self.threshold = card.operating_point.threshold if threshold is None else threshold
         self.networks = Networks(model)
         self._allow_simulated = allow_simulated
+        self.map: Callable[..., Iterable[Any]] = map  # over the pieces of one item's work; a server may spread them
 
     @property
     @abstractmethod
@@ -48,7 +49,7 @@ class Screener(ABC):
 
     @abstractmethod
     def rebuild(self, part: str, weights: Collection[str]) -> Any:
-        """The torch module that a part's weights, of these names, belong to."""
+        """The torch module that a part's weights, of these names, belong to; or None, if it has only its graph."""
 
     def screen(self, source: Any) -> Result:
         """A path, a URL, a file's bytes or an array. What cannot be read is inconclusive, not an error."""
@@ -62,8 +63,7 @@ class Screener(ABC):
         for part in chosen.parts:
             if device and chosen.gpu:
                 self.networks.move(part, self.rebuild, device)
-            else:
-                self.networks(part)
+            self.networks(part)
 
     def result(self, name: str, findings: tuple[Finding, ...] = (), doubt: str | None = None, **fields: Any) -> Result:
         """An alarm if anything was found; else inconclusive if there is any doubt; else clear."""

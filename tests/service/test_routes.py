@@ -36,7 +36,7 @@ STAGES = ("body-segment", "body-classify", "baggage-detect", "carrier-firearms",
 
 
 def sent(value):
-    return pickle.loads(pickle.dumps(value))
+    return pickle.loads(pickle.dumps(value, protocol=5))
 
 
 class Here:
@@ -45,10 +45,10 @@ class Here:
     def __init__(self, workers):
         self.workers, self.before, self.down = workers, {}, set()
 
-    async def run(self, stage, served, item):
+    async def run(self, stage, served, item, alone):
         if stage in self.before:
             await self.before[stage]()
-        return sent(self.workers[stage].run(sent([(served, item)]))[0])
+        return sent(self.workers[stage].run(sent([(served, item)]), alone)[0])
 
     async def preview(self, stage, data, max_pixels):
         return previewed(data, max_pixels)
@@ -61,9 +61,9 @@ class Here:
 def workers(models, tmp_path_factory):
     site = Site.open(ServiceConfig(**models, audit=str(tmp_path_factory.mktemp("audit") / "log")), "secret")
     return {
-        stage_name(lane, stage): StageWorker(stage, sent(served))
-        for lane, served in site.lanes.items()
-        for stage in served.screener.stages
+        stage_name(lane, stage): StageWorker(stage, site.pickled[lane])
+        for lane, screener in site.lanes.items()
+        for stage in screener.stages
     }
 
 
@@ -152,7 +152,7 @@ def test_a_failed_stage_is_never_clear_and_never_loses_an_alarm(serve, stages, s
 
 def test_an_item_that_raises_spares_its_batch_and_each_item_gets_its_own_model(workers, models, samples, audit):
     usual, lenient = (
-        Site.open(ServiceConfig(body=models["body"], audit=str(audit), allow_simulated=it), "t").lanes["body"]
+        Site.open(ServiceConfig(body=models["body"], audit=str(audit), allow_simulated=it), "t").pickled["body"]
         for it in (False, True)
     )
     unmarked = rayscreen.read_scan(samples["body"]["clear"]).frames

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from rayscreen.body.geometry import ZONES
+from rayscreen.config import fingerprint
 from rayscreen.io import tables
 from rayscreen.io.errors import InputError, some
 
@@ -20,34 +21,47 @@ _ID = re.compile(r"(.+?)\s*_\s*zone\s*([0-9]{1,4})", re.IGNORECASE)
 class ZoneTable:
     values: dict[str, np.ndarray]  # scan id: (17,)
     people: dict[str, str] = field(default_factory=dict)  # scan id: who it shows, where known
+    traits: dict[str, dict[str, str]] = field(default_factory=dict)  # scan id: its value in each other column
 
     def write(self, url: str) -> None:
+        others = {"Person": self.people} if self.people else {}
+        others |= {name: self.column(name) for name in self.columns}
         rows = (
-            (f"{scan}_Zone{zone}", f"{values[zone - 1]:.7g}", *([self.people.get(scan, "")] * bool(self.people)))
+            (f"{scan}_Zone{zone}", f"{values[zone - 1]:.7g}", *(it.get(scan, "") for it in others.values()))
             for scan, values in sorted(self.values.items())
             for zone in sorted(ZONES, key=str)
         )
-        tables.write_table(url, ("Id", "Probability", *(["Person"] * bool(self.people))), rows)
+        tables.write_table(url, ("Id", "Probability", *others), rows)
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(name for traits in self.traits.values() for name in traits))
+
+    def column(self, name: str) -> dict[str, str]:
+        return {scan: traits[name] for scan, traits in self.traits.items() if name in traits}
 
     def without(self, ids: Collection[str]) -> "ZoneTable":
-        return ZoneTable(
-            {scan: values for scan, values in self.values.items() if scan not in ids},
-            {scan: person for scan, person in self.people.items() if scan not in ids},
-        )
+        return self._renamed({scan: scan for scan in self.values if scan not in ids})
 
     def named_as(self, ids: Collection[str]) -> "ZoneTable":
         """The same table, with ids respelled as in `ids` where they differ only in case or Unicode form."""
         known, spelling = set(ids), {_loose(scan): scan for scan in ids}
         name = {scan: scan if scan in known else spelling.get(_loose(scan), scan) for scan in self.values}
-        name = {scan: scan if new in self.values else new for scan, new in name.items()}
-        return ZoneTable(
-            {name[scan]: values for scan, values in self.values.items()},
-            {name[scan]: person for scan, person in self.people.items()},
-        )
+        return self._renamed({scan: scan if new in self.values else new for scan, new in name.items()})
+
+    def _renamed(self, name: dict[str, str]) -> "ZoneTable":
+        """Of the scans in `name` only."""
+        columns: tuple[dict, ...] = (self.values, self.people, self.traits)
+        return ZoneTable(*({name[scan]: it for scan, it in column.items() if scan in name} for column in columns))
 
 
 def _loose(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+
+
+def person_digest(name: str) -> str:
+    """What a model's card keeps of a name."""
+    return fingerprint(_loose(name))
 
 
 def read_labels(url: str) -> ZoneTable:
@@ -60,6 +74,7 @@ def read_labels(url: str) -> ZoneTable:
 
 def read_probabilities(url: str) -> ZoneTable:
     table, spelling = ZoneTable({}), dict[str, str]()
+    others: dict[tuple[str, str], dict[str, None]] = {}  # by scan and column, its distinct cells
     for line, row in tables.read_table(url, ("Id", "Probability")):
         try:
             scan, zone, value = _parse(row)
@@ -71,8 +86,13 @@ def read_probabilities(url: str) -> ZoneTable:
                 person = spelling.setdefault(_loose(row["person"]), row["person"])
                 if table.people.setdefault(scan, person) != person:
                     raise InputError(f"scan {scan} shows {person} here and {table.people[scan]} above")
+            for name, cell in row.items():
+                if name and cell and name not in ("id", "probability", "person"):
+                    others.setdefault((scan, name), {})[cell] = None
         except InputError as error:
             raise InputError(f"line {line}: {error.cause}", url) from None
+    for (scan, name), cells in others.items():
+        table.traits.setdefault(scan, {})[name] = " + ".join(sorted(cells))
     if not table.values:
         raise InputError("has no rows", url)
     for scan, values in table.values.items():

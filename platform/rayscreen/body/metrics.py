@@ -1,6 +1,8 @@
 """How good a set of zone probabilities is, for zones and for whole passengers."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -45,15 +47,22 @@ class Scored:
         }
 
 
+def figure(metrics: dict[str, Any], key: str) -> str:
+    """With its interval, where it has one."""
+    shown: Callable[[float], str] = partial(decimal, places=4) if key == "log_loss" else percent
+    interval = metrics.get("intervals", {}).get(key)
+    return shown(metrics[key]) + (f" ({' to '.join(map(shown, interval))})" if interval else "")
+
+
 def headlines(metrics: dict[str, Any]) -> dict[str, str]:
     return {
-        "Log-loss": decimal(metrics["log_loss"], 4),
+        "Log-loss": figure(metrics, "log_loss"),
         "Log-loss of a constant": decimal(metrics["constant_log_loss"], 4),
-        "Passengers with threats stopped": percent(metrics["pd"]),
-        "Threat-free passengers stopped": percent(metrics["pfa"]),
+        "Passengers with threats stopped": figure(metrics, "pd"),
+        "Threat-free passengers stopped": figure(metrics, "pfa"),
         "Zone F1": percent(metrics["f1"]),
-        "Threat zones found": percent(metrics["zone_pd"]),
-        "Clear zones alarmed": percent(metrics["zone_pfa"]),
+        "Threat zones found": figure(metrics, "zone_pd"),
+        "Clear zones alarmed": figure(metrics, "zone_pfa"),
         "Inconclusive scans": f"{metrics['inconclusive']} of {metrics['scans']}",
         "Threshold": f"{metrics['threshold']:.4g}",
     }

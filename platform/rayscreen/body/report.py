@@ -7,7 +7,7 @@ from matplotlib import cm, colors, patches
 from matplotlib.figure import Figure
 
 from rayscreen.body import avatar
-from rayscreen.body.metrics import Scored
+from rayscreen.body.metrics import Scored, figure
 from rayscreen.evaluation import report
 from rayscreen.evaluation.report import Section
 from rayscreen.evaluation.summary import percent, threshold_text
@@ -23,7 +23,8 @@ def sections(card: Card, scored: Scored, metrics: dict[str, Any]) -> list[Sectio
         (f"{z['zone']} {z['name']}", z["threats"], percent(z["pd"]), percent(z["pfa"])) for z in metrics["zones"]
     ]
     people = card.data["people"]
-    folds = f"in folds that keep {people} people apart" if people else "in folds that may share people"
+    guessed = "in folds grouped by body measurements" if card.data.get("grouped_by_build") else None
+    folds = f"in folds that keep {people} people apart" if people else guessed or "in folds that may share people"
     return [
         Section(
             "Detection and false alarms by zone",
@@ -31,6 +32,7 @@ def sections(card: Card, scored: Scored, metrics: dict[str, Any]) -> list[Sectio
             _avatars(metrics["zones"]),
             [("Zone", "Threats", "Detection rate", "False-alarm rate"), *by_zone],
         ),
+        *(_by_column(name, groups) for name, groups in metrics["groups"].items()),
         Section("ROC", "A passenger's score is that of their highest zone.", roc),
         Section("Calibration", "Zones, in ten bins.", report.reliability(labels.ravel(), scores.ravel())),
         Section(
@@ -43,8 +45,19 @@ def sections(card: Card, scored: Scored, metrics: dict[str, Any]) -> list[Sectio
     ]
 
 
+def _by_column(name: str, groups: dict[str, dict[str, Any]]) -> Section:
+    header = (name, "People", "Scans", "Inconclusive", "Threat-free stopped", "With threats stopped", "Log-loss")
+    rows = [
+        (value, it["people"], it["scans"], it["inconclusive"], *(figure(it, key) for key in ("pfa", "pd", "log_loss")))
+        for value, it in groups.items()
+    ]
+    return Section(
+        f"By {name}", "Where two intervals overlap widely, the difference may be chance.", table=[header, *rows]
+    )
+
+
 def _avatars(zones: Sequence[dict[str, Any]]) -> Figure:
-    figure, axes = report.panels(2, height=6)
+    chart, axes = report.panels(2, height=6)
     worst = max(0.05, *(zone["pfa"] or 0 for zone in zones))
     for panel, key, title, scale in (
         (axes[0], "pd", "Detection rate", cm.ScalarMappable(colors.Normalize(0, 1), "RdYlBu")),
@@ -61,4 +74,4 @@ def _avatars(zones: Sequence[dict[str, Any]]) -> Figure:
             panel.text(x, y, f"{zone['zone']} {name}".strip() + f"\n{value}", ha="center", va="center", size=7)
         panel.set(title=title, xlim=(-65, 65), ylim=(-2, 195), aspect="equal")
         panel.axis("off")
-    return figure
+    return chart

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from rayscreen.body.explanation import Layout, explained
 from rayscreen.body.geometry import ZONES
 from rayscreen.body.pose import estimator
 from rayscreen.body.raadnet.config import RaadNetConfig
 from rayscreen.body.raadnet.inputs import PART, slots, zone_inputs
 from rayscreen.body.scans.readers import Source, read_scan, read_scanner
 from rayscreen.body.scans.scan import Scanner
-from rayscreen.body.segmentation import Segmenter
+from rayscreen.body.segmentation import segment_with
 from rayscreen.body.zones.crops import Crops
 from rayscreen.config import from_plain
 from rayscreen.evaluation.metrics import EPSILON, calibrated
@@ -32,19 +33,27 @@ class Segmented:
     input: str
     crops: Crops
     simulated: bool
+    layout: Layout | None = None  # if alarms are to be explained
 
 
 class BodyScreener(Screener):
     def __init__(
-        self, model: ModelFolder, *, scanner: Scanner | storage.Location | None = None, **options: Any
+        self,
+        model: ModelFolder,
+        *,
+        scanner: Scanner | storage.Location | None = None,
+        explain: bool = False,
+        **options: Any,
     ) -> None:
         super().__init__(model, **options)
         self.scanner = read_scanner(scanner or from_plain(model.card.preprocessing["scanner"], Scanner))
-        self._segmenter = Segmenter(self.networks, model.card.preprocessing["refine"])
+        available = [name.removesuffix(".onnx") for name in model.card.files]
+        self._estimate = estimator.PoseEstimator(self.networks, available, model.card.preprocessing["refine"])
+        self._explain = explain
 
     @property
     def stages(self) -> dict[str, Stage]:
-        return {"segment": Stage(self.segment, (estimator.PART,)), "classify": Stage(self.classify, (PART,))}
+        return {"segment": Stage(self.segment, self._estimate.parts), "classify": Stage(self.classify, (PART,))}
 
     def rebuild(self, part: str, weights: Collection[str]) -> Any:
         from rayscreen.body.pose.network import PoseGraph, PoseNet
@@ -52,7 +61,7 @@ class BodyScreener(Screener):
 
         if part == estimator.PART:
             return PoseGraph(PoseNet())
-        return Ensemble.untrained(from_plain(self.model.card.config, RaadNetConfig))
+        return Ensemble.untrained(from_plain(self.model.card.config, RaadNetConfig)) if part == PART else None
 
     def segment(self, sources: Sequence[Source]) -> list[Segmented | Result]:
         return [self._segment_one(source) for source in sources]
@@ -66,18 +75,23 @@ class BodyScreener(Screener):
             scan = read_scan(source, self.scanner)
         except InputError as error:
             return self.result(name, doubt=error.within(name), rejected=True)
-        segmentation = self._segmenter(scan)
+        segmentation = segment_with(self._estimate, scan)
         if segmentation.reason:
             return self.result(name, doubt=segmentation.reason, simulated_input=scan.simulated)
-        return Segmented(name, segmentation.crops(), scan.simulated)
+        return Segmented(name, segmentation.crops(), scan.simulated, Layout.of(scan) if self._explain else None)
 
     def _classify_one(self, item: Segmented) -> Result:
         # Zone by zone, the stem's activations stay in the processor's cache.
         zones, ensemble = slots(self.model.card.config["architecture"]), self.networks(PART)
-        logits = np.concatenate([ensemble(*zone_inputs(item.crops, which))[0] for which in zones], axis=1)
+        logits = np.hstack(list(self.map(lambda which: ensemble(*zone_inputs(item.crops, which))[0], zones)))
         if not np.isfinite(logits).all():
             return self.result(item.input, doubt="the model gave no finite score", simulated_input=item.simulated)
         folds = calibrated(logits, self.calibration)  # (folds, 17)
         scores = tuple(folds.mean(axis=0).clip(EPSILON, 1 - EPSILON).round(7).tolist())
         alarms = [ZoneFinding(THREAT, score, zone) for zone, score in zip(ZONES, scores) if score >= self.threshold]
+        if item.layout:
+            alarms = [explained(it, item.crops, zones[it.zone - 1], item.layout, self._logit) for it in alarms]
         return self.result(item.input, tuple(alarms), zones=scores, simulated_input=item.simulated)
+
+    def _logit(self, *inputs: np.ndarray) -> float:
+        return self.calibration.slope * float(self.networks(PART)(*inputs)[0].mean()) + self.calibration.intercept

@@ -2,21 +2,24 @@
 
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
 from rayscreen.body.frames import Unusable, quartered, working_frames
 from rayscreen.body.geometry import JOINTS, ZONES
 from rayscreen.body.pose import quality
-from rayscreen.body.pose.estimator import Pose, PoseEstimator, Refine, open_pose_model
-from rayscreen.body.scans.readers import Source, read_scan
+from rayscreen.body.pose.estimator import Pose, PoseEstimator, Refine
+from rayscreen.body.pose.keypoints import padded
+from rayscreen.body.pose.sources import PoseSource
+from rayscreen.body.scans.discovery import ScanPath
+from rayscreen.body.scans.readers import Source, read_scan, read_scanner
 from rayscreen.body.scans.scan import Scan, Scanner
 from rayscreen.body.zones.crops import Crops, cut
 from rayscreen.body.zones.polygons import Polygons, zone_polygons
-from rayscreen.config import require
 from rayscreen.io import storage
-from rayscreen.models.runtime import Networks
+from rayscreen.io.errors import InputError
+from rayscreen.screener import name_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,35 +89,55 @@ class Segmentation:
         return self.scan.to_pixels(points_mm[self.scan.order, : len(JOINTS)])
 
 
-class Segmenter:
-    def __init__(self, networks: Networks, refine: Refine = "ransac") -> None:
-        require(refine in get_args(Refine), f"refine is one of {', '.join(get_args(Refine))}, not {refine!r}")
-        self._estimate = PoseEstimator(networks, refine)
+def segment_with(estimate: PoseEstimator, scan: Scan, keypoints: np.ndarray | None = None) -> Segmentation:
+    """`keypoints` are this scan's, from a table."""
+    frames = pose = None
+    try:
+        frames = working_frames(scan)
+        quarters = quartered(frames)
+        pose = estimate(frames, quarters, None if keypoints is None else _in_mm(keypoints, scan))
+        quality.check(pose, quarters, scan.order)
+    except Unusable as fault:
+        return Segmentation(scan, str(fault), frames, pose)
+    return Segmentation(scan, None, frames, pose, zone_polygons(pose, quarters))
 
-    def __call__(self, scan: Scan) -> Segmentation:
-        frames = pose = None
-        try:
-            frames = working_frames(scan)
-            quarters = quartered(frames)
-            pose = self._estimate(quarters)
-            quality.check(pose, quarters, scan.order)
-        except Unusable as fault:
-            return Segmentation(scan, str(fault), frames, pose)
-        return Segmentation(scan, None, frames, pose, zone_polygons(pose, quarters))
+
+def _in_mm(keypoints: np.ndarray, scan: Scan) -> np.ndarray:
+    if len(keypoints) > len(scan.frames):
+        raise Unusable(
+            f"its keypoints go up to view {len(keypoints) - 1}, and its views are 0 to {len(scan.frames) - 1}"
+        )
+    points = padded(keypoints, len(scan.frames))[scan.order]
+    return np.concatenate([scan.to_mm(points[..., :2]), points[..., 2:]], axis=-1)
+
+
+class Segmenter:
+    """For scans by their ids, under which a table of keypoints lists them."""
+
+    def __init__(self, source: PoseSource, scanner: Scanner | storage.Location | None = None) -> None:
+        self._estimate, self._keypoints, self._scanner = source.estimator(), source.keypoints, read_scanner(scanner)
+
+    def __call__(self, source: Source, scan_id: str) -> Segmentation:
+        if self._keypoints is not None and scan_id not in self._keypoints:
+            raise InputError(f"the table of keypoints has no scan {scan_id}")
+        scan = read_scan(source, self._scanner)
+        return segment_with(self._estimate, scan, self._keypoints[scan_id] if self._keypoints else None)
 
 
 @cache
-def _shipped_segmenter(refine: Refine) -> Segmenter:
-    return Segmenter(Networks(open_pose_model(None)), refine)
+def _shipped_estimator(refine: Refine | None) -> PoseEstimator:
+    return PoseSource.open(refine).estimator()
 
 
 def segment(
     scan: Source,
     *,
-    refine: Refine = "ransac",
+    refine: Refine | None = None,
     pose: storage.Location | None = None,
+    vpose: storage.Location | None = None,
     scanner: Scanner | storage.Location | None = None,
 ) -> Segmentation:
-    """Find the joints and the 17 zones of one scan. `pose` is a model folder to use in place of the shipped one."""
-    segmenter = Segmenter(Networks(open_pose_model(pose)), refine) if pose else _shipped_segmenter(refine)
-    return segmenter(read_scan(scan, scanner))
+    """Find the joints and the 17 zones of one scan. `pose` and `vpose` replace the shipped networks."""
+    if not (pose or vpose):
+        return segment_with(_shipped_estimator(refine), read_scan(scan, scanner))
+    return Segmenter(PoseSource.open(refine, pose, vpose), scanner)(scan, ScanPath.of(name_of(scan)).id)

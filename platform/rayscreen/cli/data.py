@@ -15,6 +15,7 @@ def simulate(
     seed: int = 0,
     people: int | None = None,
     views: Literal[16, 64] = 16,
+    style: Literal["usual", "narrow"] = "usual",
     json: Json = False,
 ) -> int:
     """Write a simulated, labelled data set.
@@ -35,18 +36,20 @@ def simulate(
         How many people the scans show. By default one for every four scans.
     views
         16 writes .aps files and 64 writes .a3daps files.
+    style
+        The make of body scanner. The shipped pose network has never seen the narrow one.
     """
     if lane == "body":
         from rayscreen.workflows.body.simulate import simulate_body
 
-        labels = simulate_body(out, count, seed, people, views)
+        labels = simulate_body(out, count, seed, people, views, style)
         counts = {"scans": len(labels.values), "people": len(set(labels.people.values()))}
     else:
         from rayscreen.workflows.baggage.simulate import simulate_baggage
         from rayscreen.workflows.carrier.simulate import simulate_carrier
         from rayscreen.workflows.outcomes import refuse_options
 
-        refuse_options(f"`simulate {lane}`", people=people, views=views != 16)
+        refuse_options(f"`simulate {lane}`", people=people, views=views != 16, style=style != "usual")
         counts = (simulate_baggage if lane == "baggage" else simulate_carrier)(out, count, seed)
     if json:
         print_json({"lane": lane, "out": out, **counts})
@@ -90,8 +93,10 @@ def segment(
     *,
     picture: str | None = None,
     show_scan: bool = False,
-    refine: options.Refine = "ransac",
+    out: str | None = None,
+    refine: options.Refine = None,
     pose: options.Pose = None,
+    vpose: options.VPose = None,
     scanner: options.Scanner = None,
     json: Json = False,
 ) -> int:
@@ -102,17 +107,28 @@ def segment(
     Parameters
     ----------
     scan
-        A scan file or a folder of frames.
+        A scan file or a folder of frames. With --out, also a folder of scans.
     picture
         An image file to draw the zones in, on a neutral figure.
     show_scan
         Draw on the body image itself.
+    out
+        A .csv file for the joints, as a table of keypoints that `score` takes.
     """
+    if out:
+        from rayscreen.workflows.body.keypoints import segment_all
+        from rayscreen.workflows.body.preprocess import Preparation
+        from rayscreen.workflows.outcomes import refuse_options
+
+        refuse_options("`segment --out`", picture=picture, show_scan=show_scan)
+        count, omissions = segment_all(scan, out, Preparation(refine, pose, vpose, scanner))
+        print_json({"out": out, "scans": count}) if json else say(f"{out} holds the joints of {count} scans.")
+        return account_for(omissions)
     from rayscreen.body import segmentation
     from rayscreen.body.zones.picture import draw
     from rayscreen.io.images import write_image
 
-    found = segmentation.segment(scan, refine=refine, pose=pose, scanner=scanner)
+    found = segmentation.segment(scan, refine=refine, pose=pose, vpose=vpose, scanner=scanner)
     if picture:
         write_image(picture, draw(found, show_scan))
     summary = found.to_json()
@@ -132,8 +148,9 @@ def preprocess(
     /,
     *,
     labels: options.Labels = None,
-    refine: options.Refine = "ransac",
+    refine: options.Refine = None,
     pose: options.Pose = None,
+    vpose: options.VPose = None,
     scanner: options.Scanner = None,
     overwrite: bool = False,
     json: Json = False,
@@ -156,7 +173,7 @@ def preprocess(
     from rayscreen.workflows.body.labelled import with_failures
     from rayscreen.workflows.outcomes import Omissions
 
-    preparation = workflow.Preparation(refine, pose, scanner)
+    preparation = workflow.Preparation(refine, pose, vpose, scanner)
     done = workflow.preprocess(scans, out, labels=labels, preparation=preparation, overwrite=overwrite)
     omissions = with_failures(Omissions(), done.entries)
     counts = {

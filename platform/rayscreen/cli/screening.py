@@ -14,6 +14,7 @@ def screen(
     pictures: str | None = None,
     threshold: options.Threshold = None,
     allow_simulated: bool = False,
+    explain: bool = False,
     scanner: options.Scanner = None,
     json: Json = False,
 ) -> int:
@@ -34,11 +35,20 @@ def screen(
         A folder for a copy of each image with its findings drawn on it.
     allow_simulated
         Let a model that was trained only on simulations clear other input.
+    explain
+        For each alarmed body zone, give the views and the places that caused it.
     """
     from rayscreen.workflows import screen as workflow
 
     screening = workflow.screen(
-        model, inputs, out=out, pictures=pictures, threshold=threshold, allow_simulated=allow_simulated, scanner=scanner
+        model,
+        inputs,
+        out=out,
+        pictures=pictures,
+        threshold=threshold,
+        allow_simulated=allow_simulated,
+        scanner=scanner,
+        explain=explain,
     )
     decisions, status = Counter[str](), DONE
     for result in screening.run():
@@ -103,6 +113,7 @@ def score(
     threshold: float = 0.5,
     clear: options.Clear = None,
     keypoints: options.Keypoints = None,
+    scanner: options.Scanner = None,
     json: Json = False,
 ) -> int:
     """Measure predictions made by anything.
@@ -112,12 +123,12 @@ def score(
     Parameters
     ----------
     truth
-        Zone labels, images with boxes, or a table of pairs.
+        Zone labels, images with boxes, a table of pairs, or labelled keypoints.
     predictions
-        A submission with a probability for every labelled zone, COCO results JSON, or pairs with scores.
+        A submission with a probability for every labelled zone, COCO results JSON, pairs with scores, or keypoints.
     threshold
         Alarm from this score.
     """
     from rayscreen.workflows import evaluate as workflow
 
-    return print_evaluation(workflow.score(truth, predictions, threshold, clear, keypoints), json)
+    return print_evaluation(workflow.score(truth, predictions, threshold, clear, keypoints, scanner), json)

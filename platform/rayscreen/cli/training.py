@@ -9,7 +9,7 @@ from rayscreen.cli.output import Json, account_for, print_json, print_result, pr
 
 
 def train(
-    method: Literal["raadnet", "pose", "baggage", "firearm", "carrier"],
+    method: Literal["raadnet", "pose", "vpose", "baggage", "firearm", "carrier"],
     data: str,
     out: str,
     /,
@@ -27,12 +27,13 @@ def train(
     firearm: str | None = None,
     people: str | None = None,
     labels: options.Labels = None,
-    refine: options.Refine = "ransac",
+    refine: options.Refine = None,
     pose: options.Pose = None,
+    vpose: options.VPose = None,
     scanner: options.Scanner = None,
     json: Json = False,
 ) -> int:
-    """Train the RaadNet ensemble, the pose network, a detector of bags or firearms, or the carrier network.
+    """Train the RaadNet ensemble, a pose network, a detector of bags or firearms, or the carrier network.
 
     Example: `rayscreen train raadnet crops model`
 
@@ -41,8 +42,8 @@ def train(
     method
         What to train.
     data
-        For raadnet, a crop store or labelled scans. For pose, simulated scans. For baggage and firearm,
-        images with boxes. For carrier, a table of pairs.
+        For raadnet, a crop store or labelled scans. For pose and vpose, scans, which need no labels. For
+        baggage and firearm, images with boxes. For carrier, a table of pairs.
     out
         The model folder to write.
     preset
@@ -62,7 +63,7 @@ def train(
     val
         For baggage, firearm and carrier, the data to validate on. By default a share of DATA.
     from_
-        For a detector, a model folder to fine-tune.
+        A model folder to fine-tune, for any method but carrier.
     firearm
         For carrier, the model from `train firearm` to bundle, without which it cannot screen.
     people
@@ -75,7 +76,7 @@ def train(
 
     run = Run(out, preset, config, epochs, resume, overwrite, Hardware(workers, gpu))
     given = {"val": val, "clear": clear, "from_": from_, "labels": labels, "pose": pose, "scanner": scanner}
-    given |= {"firearm": firearm, "people": people, "refine": None if refine == "ransac" else refine}
+    given |= {"firearm": firearm, "people": people, "refine": refine, "vpose": vpose}
     return print_trained(workflow.train(method, data, run, **given), out, json)
 
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import safetensors.torch
 import torch
 from torch import Tensor, nn
 
@@ -18,6 +17,7 @@ from rayscreen.detection.metrics import average_precision
 from rayscreen.detection.network import FasterRCNN
 from rayscreen.detection.views import View, network_input
 from rayscreen.io.errors import InputError
+from rayscreen.models.device import tensors_of
 from rayscreen.models.folder import ModelFolder
 from rayscreen.training.averaging import Average
 from rayscreen.training.task import Batch, Task
@@ -59,7 +59,7 @@ class DetectionTask(Task):
             model = ModelFolder.open(self.start)
             if any(model.card.config.get(key) != getattr(config, key) for key in ("architecture", "backbone")):
                 raise InputError("has another architecture or backbone than these settings", self.start)
-            weights = safetensors.torch.load(model.part(PART).weights)
+            weights = tensors_of(model.part(PART))
             if tuple(model.card.preprocessing["classes"]) != self.classes:
                 weights = {name: tensor for name, tensor in weights.items() if not name.startswith("classifier.")}
             network.load_state_dict(weights, strict=False)

@@ -20,9 +20,13 @@ def calibrated(logits: np.ndarray, calibration: Calibration) -> np.ndarray:
     return sigmoid(calibration.slope * logits + calibration.intercept)
 
 
-def log_loss(truth: np.ndarray, probabilities: np.ndarray) -> float:
+def log_losses(truth: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
     """As the TSA competition scored it, which clips at 1e-15."""
-    return float(-np.log(np.where(truth > 0, probabilities, 1 - probabilities).clip(1e-15, 1 - 1e-15)).mean())
+    return -np.log(np.where(truth > 0, probabilities, 1 - probabilities).clip(1e-15, 1 - 1e-15))
+
+
+def log_loss(truth: np.ndarray, probabilities: np.ndarray) -> float:
+    return float(log_losses(truth, probabilities).mean())
 
 
 def rate(hits: np.ndarray) -> float | None:

@@ -33,6 +33,16 @@ def read_table(url: str, required: Sequence[str]) -> Iterator[tuple[int, dict[st
         raise InputError(f"is not a CSV table: {error}", url) from None
 
 
+def has_columns(url: str, names: Sequence[str]) -> bool:
+    """Judged by the file's start."""
+    try:
+        return bool(
+            _find_header(storage.read_range(url, 0, 2**14).decode("utf-8-sig", "replace").splitlines(), names, url)
+        )
+    except (InputError, csv.Error):
+        return False
+
+
 def _find_header(lines: list[str], required: Sequence[str], url: str) -> tuple[int, str, list[str]]:
     for (index, line), delimiter in itertools.product(enumerate(lines[:_HEADER_WITHIN_LINES]), ",;\t|"):
         cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])

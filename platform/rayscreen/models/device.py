@@ -1,22 +1,24 @@
 """A part's weights in PyTorch, as a function from arrays to arrays: the way to screen on a GPU."""
 
-from collections.abc import Callable, Collection
-
 import numpy as np
 import safetensors.torch
 import torch
 from torch import nn
+
+from rayscreen.models.folder import Part
 
 
 def best_device() -> str | None:
     return "cuda" if torch.cuda.is_available() else None
 
 
+def tensors_of(part: Part) -> dict[str, torch.Tensor]:
+    return safetensors.torch.load(part.weights)
+
+
 class OnDevice:
-    def __init__(self, weights: bytes, build: Callable[[Collection[str]], nn.Module], device: str) -> None:
-        tensors = safetensors.torch.load(weights)
-        module = build(tensors.keys())
-        module.load_state_dict(tensors)
+    def __init__(self, module: nn.Module, weights: dict[str, torch.Tensor], device: str) -> None:
+        module.load_state_dict(weights)
         self._module, self._device = module.to(device).eval(), device
 
     def __call__(self, *inputs: np.ndarray) -> list[np.ndarray]:

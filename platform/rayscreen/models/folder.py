@@ -52,6 +52,10 @@ class Part:
     weights: bytes  # safetensors
     graph: bytes  # ONNX
 
+    def id(self, name: str) -> str:
+        """The same in every folder that it is copied into."""
+        return f"{name}-{hashlib.sha256(self.graph).hexdigest()[:12]}"
+
 
 @dataclass(frozen=True)
 class ModelFolder:
@@ -94,6 +98,9 @@ class ModelFolder:
                 f"is a model of the {self.card.lane} lane, but {user} needs one of the {lane} lane", self.url
             )
 
+    def has(self, part: str) -> bool:
+        return f"{part}.onnx" in self.card.files
+
     def parts(self) -> dict[str, Part]:
         return {part: self.part(part) for name in self.card.files if (part := name.removesuffix(".onnx")) != name}
 
@@ -102,10 +109,6 @@ class ModelFolder:
 
     def part(self, part: str) -> Part:
         return Part(self.read(f"{part}.safetensors"), self.graph(part))
-
-    def part_id(self, part: str) -> str:
-        """The same for every folder that the part was copied into."""
-        return f"{part}-{self._digest(f'{part}.onnx')[:12]}"
 
     def _digest(self, name: str) -> str:
         if name not in self.card.files:

@@ -22,11 +22,10 @@ class Network:
         threads = os.environ.get("OMP_NUM_THREADS", "")  # Ray sets this to an actor's CPUs
         options.intra_op_num_threads = int(threads) if threads.isdecimal() else usable_cores()
         options.add_session_config_entry("session.force_spinning_stop", "1")  # others run between calls
-        if os.environ.get("NOSPIN"):
-            options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.log_severity_level = 3
         self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
         self._inputs = [node.name for node in self._session.get_inputs()]
+        self.input_shapes = [node.shape for node in self._session.get_inputs()]  # a free axis has a name
 
     def __call__(self, *inputs: np.ndarray) -> list[np.ndarray]:
         return self._session.run(None, dict(zip(self._inputs, inputs, strict=True)))
@@ -45,10 +44,12 @@ class Networks:
         return self._loaded[part]
 
     def move(self, part: str, rebuild: Rebuild, device: str) -> None:
-        """From now on PyTorch runs that part, on `device`."""
-        from rayscreen.models.device import OnDevice
+        """From now on PyTorch runs that part, on `device`, if it can be rebuilt."""
+        from rayscreen.models.device import OnDevice, tensors_of
 
-        self._loaded[part] = OnDevice(self.model.part(part).weights, lambda names: rebuild(part, names), device)
+        weights = tensors_of(self.model.part(part))
+        if (module := rebuild(part, weights.keys())) is not None:
+            self._loaded[part] = OnDevice(module, weights, device)
 
     def __reduce__(self) -> tuple[type, tuple[ModelFolder]]:
         return Networks, (self.model,)

@@ -1,7 +1,6 @@
 """A part's way through its lane's stages. Whatever goes wrong on the way, it ends as a Result that is not clear."""
 
 import asyncio
-import hashlib
 import logging
 from dataclasses import replace
 from typing import Any, Protocol
@@ -11,7 +10,7 @@ from rayscreen.screener import Provisional
 from rayscreen.service.audit import Screened
 from rayscreen.service.metrics import Metrics
 from rayscreen.service.site import Site
-from rayscreen.service.stage import Failed, Served, stage_name
+from rayscreen.service.stage import Chunks, Failed, stage_name
 from rayscreen.service.uploads import Upload
 
 _log = logging.getLogger(__name__)
@@ -20,9 +19,9 @@ _log = logging.getLogger(__name__)
 class Stages(Protocol):
     """The replicas behind the ingress, by the names of their stages."""
 
-    async def run(self, stage: str, served: Served, item: Any) -> Any: ...
+    async def run(self, stage: str, served: bytes, item: Any, alone: bool) -> Any: ...
 
-    async def preview(self, stage: str, data: bytes, max_pixels: int) -> dict[str, Any] | Failed: ...
+    async def preview(self, stage: str, data: Chunks, max_pixels: int) -> dict[str, Any] | Failed: ...
 
     async def replicas(self) -> dict[str, int]:
         """How many of each are running."""
@@ -32,44 +31,48 @@ class Dispatcher:
     def __init__(self, site: Site, stages: Stages, metrics: Metrics) -> None:
         self.site, self.stages, self._metrics = site, stages, metrics
         self._timeout_s = site.config.limits.screening_s
+        self._under_way = 0
 
     async def screen(self, upload: Upload) -> Screened:
-        result, digest = await asyncio.gather(self._result(upload), asyncio.to_thread(hashlib.sha256, upload.data))
-        return Screened(replace(result, input=upload.name), digest.hexdigest(), len(upload.data))
+        result, digest = await asyncio.gather(self._result(upload), asyncio.to_thread(upload.data.sha256))
+        return Screened(replace(result, input=upload.name), digest, len(upload.data))
 
     async def preview(self, upload: Upload) -> dict[str, Any] | Failed:
-        stage = stage_name(upload.lane, next(iter(self.site.lanes[upload.lane].screener.stages)))
+        stage = stage_name(upload.lane, next(iter(self.site.lanes[upload.lane].stages)))
         async with asyncio.timeout(self._timeout_s):
             return await self.stages.preview(stage, upload.data, self.site.config.limits.pixels)
 
     async def _result(self, upload: Upload) -> Result:
         if upload.lane not in self.site.lanes:
             return Result(upload.name, upload.lane, "inconclusive", "no model is served for this lane", None, None)
-        served, item = self.site.lanes[upload.lane], upload.data
+        screener, item = self.site.lanes[upload.lane], upload.data
         deadline = asyncio.get_running_loop().time() + self._timeout_s
-        for stage in served.screener.stages:
-            done = await self._run(stage_name(upload.lane, stage), served, item, deadline)
+        for stage in screener.stages:
+            done = await self._run(stage_name(upload.lane, stage), self.site.pickled[upload.lane], item, deadline)
             if isinstance(done, Failed):
                 doubt = f"the {stage} stage failed: {done.cause}"
                 if isinstance(item, Provisional):
                     return replace(item.result, reason=doubt)
-                return served.screener.result(upload.name, doubt=doubt)
+                return screener.result(upload.name, doubt=doubt)
             if isinstance(item := done, Result):
                 break
         assert isinstance(item, Result)
         return item
 
-    async def _run(self, stage: str, served: Served, item: Any, deadline: float) -> Any:
+    async def _run(self, stage: str, served: bytes, item: Any, deadline: float) -> Any:
         metrics = self._metrics
+        self._under_way += 1
         try:
             with metrics.stage_queue.labels(stage).track_inprogress(), metrics.stage_latency.labels(stage).time():
                 async with asyncio.timeout_at(deadline):
-                    done = await self.stages.run(stage, served, item)
+                    done = await self.stages.run(stage, served, item, self._under_way == 1)
         except TimeoutError:
             done = Failed(f"it timed out after {self._timeout_s:g} s")
         except Exception as error:
             _log.warning("The stage %s gave no answer: %s", stage, type(error).__name__)
             done = Failed(f"its replica crashed or could not be reached ({type(error).__name__})")
+        finally:
+            self._under_way -= 1
         if isinstance(done, Failed):
             metrics.failures.labels(stage).inc()
         return done

@@ -4,6 +4,7 @@ import asyncio
 import math
 import time
 import warnings
+from functools import cache
 from typing import Any
 
 from ray import serve
@@ -18,7 +19,7 @@ from rayscreen.service.desk import Desk
 from rayscreen.service.replica import StageReplica
 from rayscreen.service.routes import create_app
 from rayscreen.service.site import TOKEN, Site, find_token
-from rayscreen.service.stage import Failed, Served, stage_name
+from rayscreen.service.stage import Chunks, Failed, stage_name
 
 _STATUS_EVERY_S = 1
 
@@ -28,17 +29,18 @@ class Handles:
 
     def __init__(self, handles: dict[str, DeploymentHandle]) -> None:
         self._handles = handles
+        self._run_of = cache(lambda stage: handles[stage].run)  # made once, and within the event loop
         self._counted, self._counted_at = dict[str, int](), -math.inf
 
-    async def run(self, stage: str, served: Served, item: Any) -> Any:
-        response = self._handles[stage].run.remote(served, item)
+    async def run(self, stage: str, served: bytes, item: Any, alone: bool) -> Any:
+        response = self._run_of(stage).remote(served, item, alone)
         try:
             return await response
         except asyncio.CancelledError:
             response.cancel()  # so that no replica works for a caller who has left
             raise
 
-    async def preview(self, stage: str, data: bytes, max_pixels: int) -> dict[str, Any] | Failed:
+    async def preview(self, stage: str, data: Chunks, max_pixels: int) -> dict[str, Any] | Failed:
         return await self._handles[stage].preview.remote(data, max_pixels)
 
     async def replicas(self) -> dict[str, int]:
@@ -84,9 +86,7 @@ def application(arguments: dict[str, Any]) -> serve.Application:
 
 def bind_stages(site: Site) -> dict[str, serve.Application]:
     scaling, limits = site.config.scaling, site.config.limits
-    stages = [
-        (lane, name, it.gpu) for lane, served in site.lanes.items() for name, it in served.screener.stages.items()
-    ]
+    stages = [(lane, name, it.gpu) for lane, screener in site.lanes.items() for name, it in screener.stages.items()]
     most = scaling.max_replicas or max(int(sum(cluster.capacity("CPU"))), scaling.min_replicas)
     cpus = _share("CPU", len(stages) * most) if scaling.cpus is None else scaling.cpus
     gpus = _share("GPU", sum(gpu for *_, gpu in stages) * most) if scaling.gpus is None else scaling.gpus
@@ -100,7 +100,7 @@ def bind_stages(site: Site) -> dict[str, serve.Application]:
                 max_ongoing_requests=2 * scaling.batch,
                 autoscaling_config=_autoscaling(scaling, most),
                 **_common_options(limits),
-            ).bind(name, site.lanes[lane], scaling.batch, (scaling.batch + 1) * limits.screening_s)
+            ).bind(name, site.pickled[lane], scaling.batch, (scaling.batch + 1) * limits.screening_s)
             for lane, name, gpu in stages
         }
 

@@ -8,20 +8,20 @@ import cv2
 import ray
 from ray import serve
 
-from rayscreen.service.stage import Failed, Served, StageWorker, previewed
+from rayscreen.service.stage import Chunks, Failed, StageWorker, previewed
 
 
 class StageReplica:
-    def __init__(self, stage: str, served: Served, batch: int, stuck_after_s: float) -> None:
+    def __init__(self, stage: str, served: bytes, batch: int, stuck_after_s: float) -> None:
         cv2.setNumThreads(1)
         self._worker, self._stuck_after_s = StageWorker(stage, served, _device()), stuck_after_s
         self.run.set_max_batch_size(batch)  # type: ignore[attr-defined]
 
     @serve.batch(batch_wait_timeout_s=0)
-    async def run(self, served: list[Served], items: list[Any]) -> list[Any]:
-        return await asyncio.to_thread(self._worker.run, list(zip(served, items)))
+    async def run(self, served: list[bytes], items: list[Any], alone: list[bool]) -> list[Any]:
+        return await asyncio.to_thread(self._worker.run, list(zip(served, items)), all(alone))
 
-    async def preview(self, data: bytes, max_pixels: int) -> dict[str, Any] | Failed:
+    async def preview(self, data: Chunks, max_pixels: int) -> dict[str, Any] | Failed:
         return await asyncio.to_thread(previewed, data, max_pixels)
 
     async def check_health(self) -> None:

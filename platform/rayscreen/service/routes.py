@@ -91,7 +91,7 @@ def _guarded(desk: Desk) -> APIRouter:
     @router.get("/v1/models")
     async def models() -> dict[str, dict[str, Any]]:
         """Each served lane's model card, less its history and its lists of training data."""
-        return {lane: config.to_plain(served.screener.model.card) for lane, served in desk.site.lanes.items()}
+        return {lane: config.to_plain(screener.model.card) for lane, screener in desk.site.lanes.items()}
 
     @router.get("/metrics", response_class=Response)
     async def metrics() -> Response:

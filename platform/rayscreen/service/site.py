@@ -1,18 +1,19 @@
 """All that one deployment of the service stands on, read and checked before anything starts."""
 
 import os
+import pickle
 import secrets
 from dataclasses import dataclass, replace
 
-from rayscreen.config import fingerprint, require
+from rayscreen.config import require
 from rayscreen.io import storage
 from rayscreen.io.errors import InputError
 from rayscreen.lanes import screener_for
 from rayscreen.models.folder import ModelFolder
+from rayscreen.screener import Screener
 from rayscreen.service.access import token_digest
 from rayscreen.service.audit import AuditLog
 from rayscreen.service.config import ServiceConfig
-from rayscreen.service.stage import Served
 
 TOKEN = "RAYSCREEN_TOKEN"
 
@@ -20,7 +21,8 @@ TOKEN = "RAYSCREEN_TOKEN"
 @dataclass(frozen=True)
 class Site:
     config: ServiceConfig
-    lanes: dict[str, Served]
+    lanes: dict[str, Screener]
+    pickled: dict[str, bytes]  # the same, as they are sent to replicas
     audit: AuditLog
     token_digest: bytes  # the token itself is never handed to Ray
 
@@ -33,10 +35,10 @@ class Site:
     def open(cls, config: ServiceConfig, token: str) -> "Site":
         require(bool(config.models), "name a model to serve, with --body, --baggage or --carrier")
         require(bool(config.body) or not config.scanner, "--scanner cannot apply without --body")
-        lanes = {lane: _served(lane, url, config) for lane, url in config.models.items()}
+        lanes = {lane: _screener(lane, url, config) for lane, url in config.models.items()}
         audit = AuditLog(storage.absolute(config.audit))
         audit.check()
-        return cls(config, lanes, audit, token_digest(token))
+        return cls(config, lanes, {lane: pickle.dumps(it) for lane, it in lanes.items()}, audit, token_digest(token))
 
 
 def find_token(config: ServiceConfig) -> str | None:
@@ -60,7 +62,7 @@ def _checked(token: str, source: str) -> str:
     return token
 
 
-def _served(lane: str, url: str, config: ServiceConfig) -> Served:
+def _screener(lane: str, url: str, config: ServiceConfig) -> Screener:
     """A link is followed now, so that moving it changes nothing until the next deployment."""
     ModelFolder.open(url).require_lane(lane, f"--{lane}")
     folder = ModelFolder.open(os.path.realpath(storage.absolute(url)) if storage.is_local(url) else url)
@@ -69,5 +71,4 @@ def _served(lane: str, url: str, config: ServiceConfig) -> Served:
     counts = {key: value for key, value in folder.card.data.items() if not isinstance(value, list | dict)}
     folder = replace(folder, card=replace(folder.card, data=counts, history=[]))  # no ids of people's scans
     options = {"scanner": config.scanner} if lane == "body" else {"max_pixels": config.limits.pixels}
-    screener = screener_for(folder, allow_simulated=config.allow_simulated, **options)
-    return Served(screener, fingerprint([folder.card.id, config.allow_simulated, options]))
+    return screener_for(folder, allow_simulated=config.allow_simulated, **options)

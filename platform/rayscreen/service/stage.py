@@ -1,24 +1,46 @@
 """What a stage's replica does: run one stage of whichever Screener an item comes with."""
 
+import hashlib
 import logging
+import pickle
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any
+from typing import Any, SupportsIndex
 
 from rayscreen.detection.pictures import preview
 from rayscreen.io.errors import InputError
 from rayscreen.io.images import read_picture
+from rayscreen.models.runtime import usable_cores
 from rayscreen.screener import Screener
+
+_MOST_THREADS = 4
 
 _log = logging.getLogger("ray.serve")
 
 
 @dataclass(frozen=True)
-class Served:
-    screener: Screener  # it has loaded nothing, so it is cheap to send
-    key: str  # of its model and options
+class Chunks:
+    """A file in the pieces that it arrived in. Ray copies such buffers straight into its store, and not out again."""
+
+    pieces: Sequence[Any]
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[type, tuple[Any, ...]]:
+        return Chunks, ([pickle.PickleBuffer(piece) for piece in self.pieces],)
+
+    def __len__(self) -> int:
+        return sum(map(len, self.pieces))
+
+    def __bytes__(self) -> bytes:
+        return b"".join(self.pieces)
+
+    def sha256(self) -> str:
+        digest = hashlib.sha256()
+        for piece in self.pieces:
+            digest.update(piece)
+        return digest.hexdigest()
 
 
 @dataclass(frozen=True)
@@ -31,42 +53,49 @@ def stage_name(lane: str, stage: str) -> str:
 
 
 class StageWorker:
-    """During an update, old and new replicas serve side by side. So each item brings its own Screener, and
+    """During an update, old and new replicas serve side by side. So each item brings its own pickled Screener, and
     no scan is segmented by one model and classified by another."""
 
-    def __init__(self, stage: str, served: Served, device: str | None = None) -> None:
+    def __init__(self, stage: str, served: bytes, device: str | None = None) -> None:
         self._stage, self._device = stage, device
-        self._loaded: dict[str, Screener] = {}
+        self._loaded: dict[bytes, Screener] = {}
         self.busy_since: float | None = None
+        self._spare_cores = ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS))
         self._prepared(served)
 
-    def run(self, items: Sequence[tuple[Served, Any]]) -> list[Any]:
-        """An item that raises is `Failed`, and the rest of its batch is not."""
-        self.busy_since = time.monotonic()
+    def run(self, items: Sequence[tuple[bytes, Any]], alone: bool = False) -> list[Any]:
+        """An item that raises is `Failed`, and the rest of its batch is not.
+
+        `alone` says that the service has nothing else to do, so that the work may take idle cores.
+        """
+        self.busy_since, self._alone = time.monotonic(), alone
         try:
-            groups = [list(group) for _, group in groupby(items, lambda item: item[0].key)]
+            groups = [list(group) for _, group in groupby(items, lambda item: item[0])]
             return [done for group in groups for done in self._run(group[0][0], [item for _, item in group])]
         finally:
             self.busy_since = None
 
-    def _run(self, served: Served, items: list[Any]) -> Sequence[Any]:
+    def _run(self, served: bytes, items: list[Any]) -> Sequence[Any]:
         try:
-            return self._prepared(served).stages[self._stage].run(items)
+            screener = self._prepared(served)
+            screener.map = self._spare_cores.map if self._alone else map
+            return screener.stages[self._stage].run([bytes(it) if isinstance(it, Chunks) else it for it in items])
         except Exception as error:
             if len(items) > 1:
                 return [done for item in items for done in self._run(served, [item])]
             _log.exception("the stage %s failed", self._stage)
             return [Failed(str(error) if isinstance(error, InputError) else type(error).__name__)]
 
-    def _prepared(self, served: Served) -> Screener:
-        if served.key not in self._loaded:
-            served.screener.prepare(self._stage, self._device)
-            self._loaded[served.key] = served.screener
-        return self._loaded[served.key]
+    def _prepared(self, served: bytes) -> Screener:
+        if served not in self._loaded:
+            screener = pickle.loads(served)
+            screener.prepare(self._stage, self._device)
+            self._loaded[served] = screener
+        return self._loaded[served]
 
 
-def previewed(data: bytes, max_pixels: int) -> dict[str, Any] | Failed:
+def previewed(data: Chunks, max_pixels: int) -> dict[str, Any] | Failed:
     try:
-        return preview(read_picture(data, max_pixels).pixels)
+        return preview(read_picture(bytes(data), max_pixels).pixels)
     except InputError as error:
         return Failed(str(error))

@@ -12,6 +12,7 @@ from starlette.requests import ClientDisconnect
 from rayscreen.lanes import LANES
 from rayscreen.service.access import Reserve
 from rayscreen.service.config import Limits
+from rayscreen.service.stage import Chunks
 
 REFERENCE = "reference"
 MAX_REFERENCE = 200  # characters
@@ -21,7 +22,7 @@ MAX_REFERENCE = 200  # characters
 class Upload:
     lane: str
     name: str
-    data: bytes
+    data: Chunks
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ async def receive(request: Request, reserve: Reserve, limits: Limits, lane: str 
             if kind == "multipart/form-data":
                 parts = await _form(chunks, options.get("boundary", ""), most=limits.bags + len(LANES))
             elif lane:
-                data = b"".join([chunk async for chunk in chunks])
+                data = Chunks([chunk async for chunk in chunks])
                 parts = [Upload(lane, lane, data)] if data else []
             else:
                 raise refusal(f"send multipart/form-data, with parts named {', '.join(LANES)}")
@@ -54,7 +55,7 @@ async def receive(request: Request, reserve: Reserve, limits: Limits, lane: str 
     uploads = [part for part in parts if part.lane != REFERENCE]
     if not uploads:
         raise refusal("the request holds no file")
-    references = [part.data.decode(errors="replace") for part in parts if part.lane == REFERENCE]
+    references = [bytes(part.data).decode(errors="replace") for part in parts if part.lane == REFERENCE]
     references += request.query_params.getlist(REFERENCE) + request.headers.getlist("x-reference")
     return Received([_only(uploads, lane)] if lane else _passenger(uploads, limits), _reference(references))
 
@@ -82,7 +83,7 @@ async def _form(chunks: AsyncIterator[bytes], boundary: str, most: int) -> list[
                         raise refusal(f"the request has over {most} parts")
     except multipart.MultipartError as error:
         raise refusal(f"the request is empty, or is not whole multipart/form-data: {error}") from None
-    return [Upload(it.name or "", it.filename or it.name or "", b"".join(data)) for it, data in segments]
+    return [Upload(it.name or "", it.filename or it.name or "", Chunks(data)) for it, data in segments]
 
 
 def _only(uploads: list[Upload], lane: str) -> Upload:

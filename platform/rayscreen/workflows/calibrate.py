@@ -102,8 +102,7 @@ def _for_scans(model: ModelFolder, data: str, labels: str | None, target: Target
         scores[carrying], "passengers with threats", scores[~carrying], "threat-free passengers"
     )
     metrics = replace(scored, threshold=threshold).metrics()
-    seen = len(model.card.data["folds"].keys() & measured.ids)
-    return _Chosen(threshold, rule, metrics, headlines(metrics), seen, measured.omissions)
+    return _Chosen(threshold, rule, metrics, headlines(metrics), measured.seen, measured.omissions)
 
 
 def _for_images(model: ModelFolder, classes: tuple[str, ...], data: str, clear: str | None, target: Target) -> _Chosen:

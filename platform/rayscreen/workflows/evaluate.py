@@ -1,7 +1,7 @@
 """`evaluate` and `score`: how good a model's or anyone's predictions are."""
 
 from rayscreen.config import require
-from rayscreen.io import storage
+from rayscreen.io import storage, tables
 from rayscreen.models.folder import ModelFolder
 from rayscreen.workflows.outcomes import Evaluation, refuse_options
 
@@ -46,17 +46,28 @@ def _holds_pairs(data: str) -> bool:
 
 
 def score(
-    truth: str, predictions: str, threshold: float = 0.5, clear: str | None = None, keypoints: str | None = None
+    truth: str,
+    predictions: str,
+    threshold: float = 0.5,
+    clear: str | None = None,
+    keypoints: str | None = None,
+    scanner: str | None = None,
 ) -> Evaluation:
-    """The predictions' form says what is scored: zones, boxes or pairs."""
+    """The predictions' form says what is scored: zones, boxes, pairs or keypoints."""
     require(0 < threshold < 1, "--threshold must lie between 0 and 1")
+    if tables.has_columns(predictions, ("scan", "view", "joint")):
+        from rayscreen.workflows.body.keypoints import score_keypoints
+
+        refuse_options("keypoints", clear=clear, keypoints=keypoints)
+        return score_keypoints(truth, predictions, scanner)
+    refuse_options("anything but keypoints", scanner=scanner)
     if storage.suffix(predictions) in (".json", ".jsonl"):
         from rayscreen.workflows.detection.evaluate import score_boxes
 
         refuse_options("boxes", keypoints=keypoints)
         return score_boxes(truth, predictions, threshold, clear)
     refuse_options("a table", clear=clear)
-    if b"person_x1" in storage.read_range(predictions, 0, 2**14).lower() or storage.is_folder(truth):
+    if tables.has_columns(predictions, ("person_x1",)) or storage.is_folder(truth):
         from rayscreen.workflows.carrier.evaluate import score_pairs
 
         return score_pairs(truth, predictions, threshold, keypoints)

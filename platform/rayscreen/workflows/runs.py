@@ -34,18 +34,21 @@ class Run:
 
     def configure(self, presets: Mapping[str, Config]) -> Config:
         config.require(self.preset in presets, f"--preset is one of {', '.join(presets)} here, not {self.preset!r}")
-        start = self._as_begun(presets["fast"]) if self.resume and self.preset == "fast" else presets[self.preset]
+        start, begun = presets[self.preset], self._begun()
+        # A run goes on with the settings that it began with, which a later release's preset may not have.
+        if begun and self.preset in ("fast", begun.get("preset", begun["config"].get("architecture"))):
+            start = self._settings_of(begun, like=start)
         chosen = config.from_file(config.override(start, self.changes), self.config_file)
         return chosen if self.epochs is None else config.override(chosen, {"schedule": {"epochs": self.epochs}})
 
-    def _as_begun(self, preset: Any) -> Any:
-        """A run is resumed with the settings that it began with, which a later release's default may not have."""
-        if not storage.exists(self.checkpoints(_IDENTITY)):
-            return preset
-        begun = json.loads(storage.read_bytes(self.checkpoints(_IDENTITY)))
-        begun["config"]["schedule"]["epochs"] = begun.get("epochs", preset.schedule.epochs)
+    def _begun(self) -> dict[str, Any] | None:
+        url = self.checkpoints(_IDENTITY)
+        return json.loads(storage.read_bytes(url)) if self.resume and storage.exists(url) else None
+
+    def _settings_of(self, begun: dict[str, Any], like: Any) -> Any:
+        schedule = {"epochs": like.schedule.epochs} | begun["config"]["schedule"]
         try:
-            return config.from_plain(begun["config"], type(preset))
+            return config.from_plain(begun["config"] | {"schedule": schedule}, type(like))
         except (KeyError, TypeError, ValueError):
             raise InputError("cannot be resumed: it is a run of another method", self.out) from None
 
@@ -71,6 +74,13 @@ class Run:
             held = "a model" if finished else "an unfinished run"
             raise InputError(f"holds {held}; --resume carries on from it and --overwrite starts afresh", self.out)
 
+    def starting_point(self, url: str | None) -> ModelFolder | None:
+        """The model that `--from` names."""
+        model = ModelFolder.open(url) if url else None
+        if model and model.url == storage.absolute(self.out):
+            raise InputError("is both the model to start from and the folder to write to", url)
+        return model
+
     def fit(self, fits: Sequence[Fit]) -> list[Checkpoint]:
         epochs_done = [len(found.history) if (found := Checkpoint.read(fit.folder)) else 0 for fit in fits]
         if max(epochs_done) > fits[0].schedule.epochs:
@@ -88,19 +98,17 @@ class Run:
 
     def claim(self, settings: Any, data_fingerprint: str) -> None:
         """Checkpoints belong to one data set and one config, in which only the number of epochs may change."""
-        plain, url = config.to_plain(settings), self.checkpoints(_IDENTITY)
-        epochs, fits = (
-            plain["schedule"].pop("epochs"),
-            storage.listing(self.checkpoints())[0] if storage.exists(url) else [],
-        )
-        if self.resume and fits:
-            begun = json.loads(storage.read_bytes(url))
-            earlier = config.override(self._as_begun(settings), {"schedule": {"epochs": epochs}})
+        url, begun = self.checkpoints(_IDENTITY), self._begun()
+        fits = storage.listing(self.checkpoints())[0] if storage.exists(url) else []
+        if begun and fits:
+            earlier = config.override(
+                self._settings_of(begun, settings), {"schedule": {"epochs": settings.schedule.epochs}}
+            )
             for key, same in (("data", begun["data"] == data_fingerprint), ("config", earlier == settings)):
                 if not same:
                     raise InputError(f"cannot be resumed: the {key} has changed; --overwrite starts afresh", self.out)
         else:
             for folder in fits:
                 storage.remove(self.checkpoints(folder))
-        identity = {"data": data_fingerprint, "config": plain, "epochs": epochs}
+        identity = (begun or {"preset": self.preset}) | {"data": data_fingerprint, "config": config.to_plain(settings)}
         storage.write(url, json.dumps(identity, indent=1).encode())

@@ -19,9 +19,10 @@ def screen(
     threshold: float | None = None,
     allow_simulated: bool = False,
     scanner: str | None = None,
+    explain: bool = False,
 ) -> Screening:
     """Check the request, so that nothing can go wrong with it after the work is done."""
-    screener = load(model, threshold=threshold, allow_simulated=allow_simulated, scanner=scanner)
+    screener = load(model, threshold=threshold, allow_simulated=allow_simulated, scanner=scanner, explain=explain)
     require(bool(inputs), "name at least one file or folder to screen")
     if out and (storage.is_folder(out) or storage.suffix(out) not in (".csv", ".json", ".jsonl")):
         raise InputError("--out is a .csv file for a table, or a .jsonl file for whole results", out)

@@ -35,7 +35,7 @@ def serve(
         settings = config.from_file(ServiceConfig(), config_file).changed(flags)
         token = find_token(settings)
         site = Site.open(settings, token or spare)
-        models = {lane: served.screener.model.card.id for lane, served in site.lanes.items()}
+        models = {lane: screener.model.card.id for lane, screener in site.lanes.items()}
         return site, Serving(address.url, models, site.audit.url, None if token else spare)
 
     site, serving = read()

@@ -6,8 +6,9 @@ from rayscreen.workflows.outcomes import Trained, refuse_options
 from rayscreen.workflows.runs import Run
 
 _OPTIONS = {
-    "raadnet": ("labels", "refine", "pose", "scanner"),
-    "pose": (),
+    "raadnet": ("labels", "refine", "pose", "vpose", "scanner", "from_"),
+    "pose": ("scanner", "from_"),
+    "vpose": ("pose", "scanner", "from_"),
     "baggage": ("val", "clear", "from_"),
     "firearm": ("val", "clear", "from_"),
     "carrier": ("val", "firearm", "people"),
@@ -22,12 +23,16 @@ def train(method: str, data: str, run: Run, **options: Any) -> Trained:
         from rayscreen.workflows.body.preprocess import Preparation
         from rayscreen.workflows.body.train_raadnet import train_raadnet
 
-        labels = given.pop("labels", None)
-        return train_raadnet(data, run, labels=labels, preparation=Preparation(**given))
+        labels, start = given.pop("labels", None), given.pop("from_", None)
+        return train_raadnet(data, run, labels=labels, from_=start, preparation=Preparation(**given))
     if method == "pose":
         from rayscreen.workflows.body.train_pose import train_pose
 
-        return train_pose(data, run)
+        return train_pose(data, run, **given)
+    if method == "vpose":
+        from rayscreen.workflows.body.train_vpose import train_vpose
+
+        return train_vpose(data, run, **given)
     if method == "carrier":
         from rayscreen.workflows.carrier.train import train_carrier
 

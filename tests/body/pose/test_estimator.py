@@ -6,7 +6,7 @@ import pytest
 
 import rayscreen
 from rayscreen.body.geometry import PIXEL_MM
-from rayscreen.body.pose.estimator import open_pose_model
+from rayscreen.body.pose.sources import shipped
 from rayscreen.body.simulator.scans import Simulation
 from support import simulated
 
@@ -16,7 +16,7 @@ def error_mm(joints, scan):
 
 
 def test_the_shipped_model_is_under_3_mb():
-    assert sum(path.stat().st_size for path in Path(open_pose_model(None).url).iterdir()) < 3_000_000
+    assert sum(path.stat().st_size for path in Path(shipped("pose").url).iterdir()) < 3_000_000
 
 
 def test_joints_of_unseen_people_are_found_and_refinement_helps():

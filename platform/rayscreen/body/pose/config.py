@@ -16,3 +16,6 @@ class PoseConfig:
 
 
 PRESETS = {"fast": PoseConfig(Schedule(epochs=16, batch_size=48, learning_rate=4e-3, weight_decay=0.03))}
+SELF_TRAINING_PRESETS = {
+    "fast": PoseConfig(Schedule(epochs=6, batch_size=32, learning_rate=1e-3), validation_share=0.1)
+}

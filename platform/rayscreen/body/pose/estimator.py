@@ -1,23 +1,21 @@
 """The pose of a scan: heatmaps, selection, then refinement."""
 
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import cv2
 import numpy as np
 
 from rayscreen.body.geometry import JOINTS, VIEWS, project, view_axes
-from rayscreen.body.pose import ransac
+from rayscreen.body.pose import coco, ransac
 from rayscreen.body.pose.selection import select
-from rayscreen.io import storage
-from rayscreen.models.folder import ModelFolder
-from rayscreen.models.runtime import Networks
+from rayscreen.body.vpose import inputs as vpose
 
 PART = "pose"
 INPUT_SIZE = (96, 128)  # width, height
 
-Refine = Literal["ransac", "none"]
+Refine = Literal["ransac", "vpose", "none"]
 
 
 @dataclass(frozen=True)
@@ -35,24 +33,35 @@ class Pose:
         return np.linalg.norm(offsets[:, : len(JOINTS)], axis=2)
 
 
-def open_pose_model(url: storage.Location | None) -> ModelFolder:
-    """Any model folder with a pose part; by default the one in the package."""
-    return ModelFolder.open(url or Path(__file__).with_name("weights"))
-
-
 def network_inputs(quarters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.stack([cv2.resize(frame, INPUT_SIZE) for frame in quarters]), view_axes(len(quarters)).astype("f4")
 
 
 class PoseEstimator:
-    def __init__(self, networks: Networks, refine: Refine) -> None:
+    def __init__(self, networks: Callable[[str], Any], available: Collection[str], refine: Refine) -> None:
+        """`available` are the parts that `networks` has."""
         self._networks, self._refine = networks, refine
+        self.parts = (PART, *[coco.PART] * (coco.PART in available), *[vpose.PART] * (refine == "vpose"))
 
-    def __call__(self, quarters: np.ndarray) -> Pose:
+    def heatmaps(self, quarters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """And what each frame seems to show."""
         (frames, axes), network = network_inputs(quarters), self._networks(PART)
         outputs = [network(frames[at : at + VIEWS], axes[at : at + VIEWS]) for at in range(0, len(axes), VIEWS)]
         heatmaps, seems = map(np.concatenate, zip(*outputs))
+        return heatmaps, seems
+
+    def __call__(self, frames: np.ndarray, quarters: np.ndarray, given_mm: np.ndarray | None = None) -> Pose:
+        """`given_mm` is (views, joints, 3), with confidences: where it is not NaN, it stands for the network's."""
+        heatmaps, seems = self.heatmaps(quarters)
         detected, confidence = select(heatmaps)
+        if given_mm is None and coco.PART in self.parts:
+            given_mm = coco.limb_joints(self._networks(coco.PART), frames)
+        if given_mm is not None:
+            known = np.nonzero(np.isfinite(given_mm[..., 0]))
+            detected[known], confidence[known] = given_mm[known][:, :2], given_mm[known][:, 2]
         skeleton = ransac.adjust(detected, confidence)
-        refined = project(skeleton, len(axes)) if self._refine == "ransac" else detected
+        if self._refine == "vpose":
+            refined = vpose.corrected(self._networks(vpose.PART), vpose.turns(detected, confidence, skeleton))
+        else:
+            refined = project(skeleton, len(frames)) if self._refine == "ransac" else detected
         return Pose(detected, confidence, skeleton, refined, seems)

@@ -1,21 +1,17 @@
-"""Training examples for the pose network, made once from each simulated scan."""
+"""Training examples for the pose network, made once from each scan."""
 
 import numpy as np
 
-from rayscreen.body.frames import QUARTER, quartered, working_frames
-from rayscreen.body.geometry import HEIGHT, LANDMARKS, VIEWS, WIDTH
-from rayscreen.body.scans.discovery import ScanPath
-from rayscreen.body.scans.readers import read_scan
-from rayscreen.body.simulator.scans import read_landmarks
-from rayscreen.io import storage
+from rayscreen.body.frames import QUARTER, quartered
+from rayscreen.body.geometry import LANDMARKS, VIEWS, to_pixels
 
 RECORD = np.dtype([("frame", "u1", QUARTER[::-1]), ("landmarks", "f4", (len(LANDMARKS), 2))])  # -1 to 1
 
 
-def write_examples(scan: ScanPath, url: str) -> None:
-    frames = working_frames(read_scan(scan.url))
+def pose_records(frames: np.ndarray, landmarks_mm: np.ndarray) -> np.ndarray:
+    """Of 16 of the working frames."""
     step = len(frames) // VIEWS
     records = np.empty(VIEWS, RECORD)
     records["frame"] = quartered(frames[::step])
-    records["landmarks"] = read_landmarks(scan.url)[::step] / (WIDTH, HEIGHT) * 2 - 1
-    storage.write(url, records.tobytes())
+    records["landmarks"] = to_pixels(landmarks_mm[::step], (2, 2)) - 1
+    return records

@@ -34,6 +34,12 @@ def check(pose: Pose, quarters: np.ndarray, order: np.ndarray) -> None:
     _check_frames(pose, quarters, order)
 
 
+def check_learnable(pose: Pose) -> None:
+    """The checks that a scan must pass for its views' consensus to be worth learning from."""
+    _check_turn(pose)
+    _check_skeleton(pose.skeleton_mm)
+
+
 def _check_person(pose: Pose, order: np.ndarray) -> None:
     nobody = pose.seems[:, VIEWS] > _NO_PERSON
     if nobody.mean() > 0.5:

@@ -11,10 +11,10 @@ _UNRIVALLED = 0.9  # with this much of a map's mass round its peak, no other blo
 _FACING = 0.3  # |cos| of a view's angle below which left and right fall on no predictable side
 
 
-def select(heatmaps: np.ndarray, confined: bool = True) -> tuple[np.ndarray, np.ndarray]:
+def select(heatmaps: np.ndarray, confined: bool = True, sides: np.ndarray = SIDE_OF) -> tuple[np.ndarray, np.ndarray]:
     """(views, landmarks, H, W) probabilities to positions in mm and confidences.
 
-    Without `confined` this is the paper's generic pose, the highest cell of each map.
+    Without `confined` this is the paper's generic pose, the highest peak of each map.
     """
     views, landmarks, height, width = heatmaps.shape
     maps = heatmaps.reshape(-1, height, width)
@@ -22,8 +22,9 @@ def select(heatmaps: np.ndarray, confined: bool = True) -> tuple[np.ndarray, np.
     points, confidence = _centroids(maps, np.arange(len(maps)), peaks)
     if confined:
         cos = view_axes(views)[:, :1]
-        side = (np.sign(cos) * (np.abs(cos) > _FACING) * SIDE_OF).ravel()  # +1: expected right of the middle
-        middle = np.repeat(np.median(points.reshape(views, landmarks, 2)[:, SIDE_OF == 0, 0], axis=1), landmarks)
+        side = (np.sign(cos) * (np.abs(cos) > _FACING) * sides).ravel()  # +1: expected right of the middle
+        central = sides == 0 if 0 in sides else slice(None)
+        middle = np.repeat(np.median(points.reshape(views, landmarks, 2)[:, central, 0], axis=1), landmarks)
         # Where the highest blob is on the expected side, it would be chosen anyway.
         doubted = np.flatnonzero((confidence < _UNRIVALLED) & (side * (points[:, 0] - middle) < 0))
         if len(doubted):

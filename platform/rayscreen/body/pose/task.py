@@ -1,4 +1,4 @@
-"""Training the pose network on simulated scans, whose joints are known."""
+"""Training the pose network on frames whose joints are known, or agreed on."""
 
 from dataclasses import dataclass
 
@@ -79,11 +79,15 @@ def _gaussian(centres: Tensor, cells: int) -> Tensor:
 class PoseTask(Task):
     """A row is one view of one scan."""
 
-    files: list[str]  # written by `examples.write_examples`
+    files: list[str]  # of `examples.pose_records`
     held_out: np.ndarray  # (scans,) bool
+    start: dict[str, Tensor] | None = None
 
     def build(self) -> nn.Module:
-        return PoseLosses()
+        losses = PoseLosses()
+        if self.start:
+            losses.network.load_state_dict(self.start)
+        return losses
 
     def training_rows(self, rng: np.random.Generator) -> np.ndarray:
         return np.flatnonzero(np.repeat(~self.held_out, VIEWS))

@@ -7,6 +7,7 @@ from rayscreen.config import require
 from rayscreen.training.schedule import Schedule
 
 Architecture = Literal["fast", "paper"]
+NETWORK_KEYS = ("architecture", "width", "backbone")  # the settings that weights belong to
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class RaadNetConfig:
     folds: int = 3
     false_alarm_rate: float = 0.05  # of whole passengers, which the threshold is set for
     backbone: str = "timm/mobilenetv2_100.ra_in1k"  # a model hub name, a safetensors file or its folder
+    group_by_build: bool = False  # scans that name no Person share a fold with those of like measurements
 
     def __post_init__(self) -> None:
         require(1 <= self.width <= 1024, "width must be 1 to 1024")
@@ -38,6 +40,7 @@ PRESETS = {
         width=48,
         schedule=Schedule(epochs=10, batch_size=32, learning_rate=4e-3, weight_decay=0.05),
         balance=0.4,
+        group_by_build=True,
     ),
     "paper": RaadNetConfig(
         architecture="paper",
@@ -53,5 +56,6 @@ PRESETS = {
         ),
         balance=1,
         thawed_epochs=5,
+        group_by_build=True,
     ),
 }

@@ -1,7 +1,7 @@
 """Training one fold of RaadNet. A row is one zone of one scan."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -20,6 +20,7 @@ from rayscreen.body.raadnet.stem import Stem
 from rayscreen.body.zones.crops import without_margin
 from rayscreen.body.zones.store import CropStore
 from rayscreen.evaluation.metrics import log_loss, sigmoid
+from rayscreen.training.checkpoints import within
 from rayscreen.training.records import Records
 from rayscreen.training.task import Batch, Task
 
@@ -33,6 +34,10 @@ class ZoneTask(Task):
     config: RaadNetConfig
     labels: np.ndarray  # (scans, 17)
     held_out: np.ndarray  # (scans,) bool
+    start: Weights | None = field(default=None, kw_only=True)  # from `member`
+
+    def build(self) -> "_Losses":
+        return self.untrained().restored(self.start) if self.start else self.untrained()
 
     def training_rows(self, rng: np.random.Generator) -> np.ndarray:
         labels = self.labels[~self.held_out]
@@ -53,6 +58,13 @@ class ZoneTask(Task):
 
     def measure(self, predictions: np.ndarray) -> dict[str, float]:
         return {"log_loss": log_loss(self.labels[self.held_out].ravel(), sigmoid(predictions))}
+
+    @abstractmethod
+    def untrained(self) -> "_Losses": ...
+
+    @abstractmethod
+    def member(self, ensemble: Weights, fold: int) -> Weights:
+        """One fold's weights, out of an exported ensemble's."""
 
     @abstractmethod
     def read(self, scans: np.ndarray, zones: np.ndarray) -> Batch: ...
@@ -91,8 +103,11 @@ class _FastLosses(_Losses):
 class FastTask(ZoneTask):
     feature_files: list[str]  # one for each scan
 
-    def build(self) -> _FastLosses:
+    def untrained(self) -> _FastLosses:
         return _FastLosses(self.config.width)
+
+    def member(self, ensemble: Weights, fold: int) -> Weights:
+        return {f"head.{name}": it for name, it in within(ensemble, f"members.0.heads.{fold}").items()}
 
     def read(self, scans: np.ndarray, zones: np.ndarray) -> Batch:
         return Records(self.feature_files, features.RECORD).read(zip(scans, zones))
@@ -105,7 +120,7 @@ class FastTask(ZoneTask):
         return batch | {"features": cached * kept}
 
     def members(self, stem: Stem, folds: list[Weights]) -> list[RaadNet]:
-        return [RaadNet(stem, [self.build().restored(weights).head for weights in folds])]
+        return [RaadNet(stem, [self.untrained().restored(weights).head for weights in folds])]
 
 
 class _PaperLosses(_Losses):
@@ -129,10 +144,13 @@ class PaperTask(ZoneTask):
     scan_ids: list[str]
     stem_weights: Weights
 
-    def build(self) -> _PaperLosses:
+    def untrained(self) -> _PaperLosses:
         stem = Stem()
         stem.load_state_dict(self.stem_weights)
         return _PaperLosses(stem, self.config.width)
+
+    def member(self, ensemble: Weights, fold: int) -> Weights:
+        return {f"network.{name}": it for name, it in within(ensemble, f"members.{fold}").items()}
 
     def begin_epoch(self, module: nn.Module, epochs_left: int) -> None:
         # Its batch statistics stay ImageNet's throughout; only weights thaw.
@@ -156,4 +174,4 @@ class PaperTask(ZoneTask):
         )
 
     def members(self, stem: Stem, folds: list[Weights]) -> list[RaadNet]:
-        return [self.build().restored(weights).network for weights in folds]
+        return [self.untrained().restored(weights).network for weights in folds]

@@ -67,6 +67,9 @@ class Scan:
         axis = width / 2 if self.scanner.axis_column is None else self.scanner.axis_column
         return (points_mm - (0, FIELD_MM[1])) / self.pixel_mm + (axis, height)
 
+    def to_mm(self, points: np.ndarray) -> np.ndarray:
+        return (points - self.to_pixels(np.zeros(2))) * self.pixel_mm
+
 
 def check_shape(shape: tuple[int, ...]) -> None:
     """Refuse a (views, height, width) that is no scan, before memory is spent on it."""

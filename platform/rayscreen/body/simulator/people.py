@@ -108,6 +108,13 @@ def _aim(out: np.ndarray, above_degrees: float, forward_degrees: float) -> np.nd
     return np.sin(above) * UP + np.cos(above) * (np.cos(forward) * out + np.sin(forward) * FORWARD)
 
 
+def swayed(points_mm: np.ndarray, sway_mm: np.ndarray) -> np.ndarray:
+    """(views, points, 2 or 3) as each view sees them, leaning by that view's sway."""
+    moved = points_mm.copy()
+    moved[..., 0] += sway_mm[:, None] * (1 - points_mm[..., 1] / FIELD_MM[1])
+    return moved
+
+
 def sway(views: int, rng: np.random.Generator) -> np.ndarray:
     """(views,): how far the top of the frame has drifted sideways in each view. The feet stay put."""
     phase = 2 * np.pi * np.arange(views)[:, None] / views * rng.uniform(0.5, 2.5, 3) + rng.uniform(0, 7, 3)

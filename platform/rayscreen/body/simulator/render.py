@@ -13,6 +13,7 @@ _COLUMN_MM = float(FIELD_MM[0] / _COLUMNS)
 _INDEX_BITS = 20  # a depth-buffer entry is a depth in mm above the index of its point
 _EMPTY = np.iinfo(np.int32).max
 _FAR_MM = 1000
+_GHOST_MM = 70
 
 
 @dataclass(frozen=True)
@@ -27,10 +28,22 @@ class Optics:
     glow: float
     haze: float
 
-    @classmethod
-    def draw(cls, rng: np.random.Generator) -> "Optics":
-        low, high = (0.55, 0.3, 0.03, 600, 0.5, 0.05, 0.014), (0.9, 0.55, 0.1, 1800, 0.95, 0.16, 0.03)
-        return cls(*rng.uniform(low, high).tolist())
+
+@dataclass(frozen=True)
+class Style:
+    """A make of scanner."""
+
+    least: tuple[float, ...]  # of each of `Optics`' fields
+    most: tuple[float, ...]
+    sway: float = 1.0
+    ghost: float = 0.0  # the strength of a second echo, off the booth's wall
+
+
+STYLES = {
+    "usual": Style((0.55, 0.3, 0.03, 600, 0.5, 0.05, 0.014), (0.9, 0.55, 0.1, 1800, 0.95, 0.16, 0.03)),
+    # Slow, with a narrow aperture and a short range. No shipped network has been trained on it.
+    "narrow": Style((0.28, 0.16, 0.01, 280, 0.8, 0.15, 0.02), (0.42, 0.26, 0.03, 450, 1, 0.3, 0.04), 2, ghost=0.3),
+}
 
 
 class Surface:
@@ -70,10 +83,14 @@ def _pixels(x: np.ndarray, z: np.ndarray, row_start: np.ndarray, cos: float, sin
 
 
 def render(
-    body: dict[str, Tube], fabric: tuple[np.ndarray, np.ndarray], sway_mm: np.ndarray, rng: np.random.Generator
+    body: dict[str, Tube],
+    fabric: tuple[np.ndarray, np.ndarray],
+    sway_mm: np.ndarray,
+    style: Style,
+    rng: np.random.Generator,
 ) -> tuple[np.ndarray, dict[int, dict[int, list[float]]]]:
     """Upright uint16 frames, and each threat's box in pixels by zone and by view in which it is lit."""
-    optics = Optics.draw(rng)
+    optics = Optics(*rng.uniform(style.least, style.most).tolist())
     surface = Surface(body, optics)
     (cloth_x, cloth_y, cloth_z), cloth_brightness = fabric
     cloth_rows = _row_starts(cloth_y)
@@ -85,6 +102,8 @@ def render(
         pixels = _pixels(cloth_x, cloth_z, cloth_rows, cos, sin)
         in_front = cloth_z * cos - cloth_x * sin < depth[pixels]
         echo[pixels[in_front]] += cloth_brightness[in_front]
+        if style.ghost:
+            echo += style.ghost * np.roll(echo, round(_GHOST_MM * (cos + sin) / _COLUMN_MM))
         start = rng.integers(HEIGHT)
         image = _air(echo[:-_COLUMNS].reshape(HEIGHT, _COLUMNS), grain[start : start + HEIGHT], optics, rng)
         drift = sway_mm[view] / PIXEL_MM[0]

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from rayscreen.body.geometry import FIELD_MM, JOINTS, LANDMARKS, VIEW_COUNTS, VIEWS, project, to_pixels
+from rayscreen.body.geometry import JOINTS, LANDMARKS, VIEW_COUNTS, VIEWS, project, to_pixels
 from rayscreen.body.scans import tsa
 from rayscreen.body.simulator.clothing import dress, loose_fabric
-from rayscreen.body.simulator.people import draw_person, stand, sway
-from rayscreen.body.simulator.render import render
+from rayscreen.body.simulator.people import draw_person, stand, sway, swayed
+from rayscreen.body.simulator.render import STYLES, render
 from rayscreen.body.simulator.threats import Threat, conceal, draw_threats
 from rayscreen.body.simulator.tubes import build_body
 from rayscreen.io import storage
@@ -33,6 +33,7 @@ class Simulation:
     seed: int = 0
     people: int = 1
     views: int = VIEWS
+    style: str = "usual"
 
     def __post_init__(self) -> None:
         if self.seed < 0 or self.people < 1 or self.views not in VIEW_COUNTS:
@@ -42,7 +43,7 @@ class Simulation:
         return np.random.default_rng([self.seed, stream, number])
 
     def scan_id(self, index: int) -> str:
-        return self._rng(self.views, index).bytes(16).hex()
+        return self._rng(self.views + 100 * list(STYLES).index(self.style), index).bytes(16).hex()
 
     def person(self, index: int) -> str:
         return f"seed{self.seed}-person{index % self.people}"
@@ -62,11 +63,9 @@ class Simulation:
         fabric = loose_fabric(body, rng)
         for threat in self.threats(index):
             conceal(threat, body, rng)
-        sway_mm = sway(self.views, rng)
-        frames, boxes = render(body, fabric, sway_mm, rng)
-        landmarks_mm = project(pose, self.views)
-        landmarks_mm[..., 0] += sway_mm[:, None] * (1 - pose[:, 1] / FIELD_MM[1])
-        return Simulated(frames, to_pixels(landmarks_mm), boxes)
+        sway_mm = sway(self.views, rng) * STYLES[self.style].sway
+        frames, boxes = render(body, fabric, sway_mm, STYLES[self.style], rng)
+        return Simulated(frames, to_pixels(swayed(project(pose, self.views), sway_mm)), boxes)
 
     def write(self, folder: str, index: int) -> None:
         scan, scan_id = self.scan(index), self.scan_id(index)

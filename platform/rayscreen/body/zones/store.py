@@ -20,6 +20,7 @@ from rayscreen import config
 from rayscreen.body.geometry import ZONES
 from rayscreen.body.labels import ZoneTable, read_labels
 from rayscreen.body.pose.estimator import PART, Refine
+from rayscreen.body.pose.sources import PoseSource
 from rayscreen.body.scans.scan import Scanner
 from rayscreen.body.zones.crops import STORED, Crops
 from rayscreen.body.zones.views import PAIRS
@@ -51,6 +52,15 @@ class Settings:
     pose: str  # id of the pose part
     refine: Refine
     scanner: Scanner
+    refiner: str | None = None  # likewise ids, of the parts that it has
+    heatmaps: str | None = None
+    keypoints: str | None = None  # a fingerprint of the table
+
+    @classmethod
+    def of(cls, source: PoseSource, scanner: Scanner) -> "Settings":
+        table = source.keypoints and config.fingerprint({scan: it.tolist() for scan, it in source.keypoints.items()})
+        ids = {name: part.id(name) for name, part in source.parts.items()}
+        return cls(refine=source.refine, scanner=scanner, keypoints=table or None, **ids)
 
 
 @dataclass(frozen=True)
@@ -65,6 +75,7 @@ class Entry:
     reason: str | None = None
     simulated: bool = False
     digest: str = ""  # of the crops
+    build_mm: tuple[float, ...] = ()  # the person's measurements
 
 
 @dataclass(frozen=True)
@@ -88,12 +99,11 @@ class CropStore:
         raise InputError(f"has crop store format {manifest['format_version']}; upgrade rayscreen to open it", url)
 
     @classmethod
-    def begin(cls, url: str, settings: Settings, pose_model: ModelFolder) -> "CropStore":
-        """Make a store, or take one over. It keeps a copy of the pose network, for the models trained on it."""
+    def begin(cls, url: str, settings: Settings, source: PoseSource) -> "CropStore":
+        """Make a store, or take one over. It keeps a copy of the pose networks, for the models trained on it."""
         store = cls(storage.absolute(url), settings)
-        card, part = Card("body", PART, pose_model.card.simulated, {}, {}, {}, []), pose_model.part(PART)
         store._write_manifest(finished=False)
-        ModelFolder.write(storage.join(url, _POSE), card, {PART: part})
+        ModelFolder.write(storage.join(url, _POSE), Card("body", PART, source.simulated, {}, {}, {}, []), source.parts)
         return store
 
     def finish(self, remove: list[str]) -> None:
@@ -111,7 +121,7 @@ class CropStore:
         old = read_labels(self.labels_url) if storage.exists(self.labels_url) else ZoneTable({})
         kept = old.named_as(scan_ids).without(scan_ids).without(labels.values)
         new = labels.named_as(scan_ids)
-        ZoneTable(kept.values | new.values, kept.people | new.people).write(self.labels_url)
+        ZoneTable(kept.values | new.values, kept.people | new.people, kept.traits | new.traits).write(self.labels_url)
 
     def whole_entries(self) -> list[Entry]:
         """Every entry in the order of ids, for work that must not mistake a part of the store for all of it."""

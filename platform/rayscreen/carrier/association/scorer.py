@@ -18,7 +18,7 @@ class Scorer:
 
     @property
     def parts(self) -> list[str]:
-        return [part for part in (inputs.ENCODER, inputs.PART) if f"{part}.onnx" in self._networks.model.card.files]
+        return [part for part in (inputs.ENCODER, inputs.PART) if self._networks.model.has(part)]
 
     def __call__(
         self, pixels: np.ndarray | None, people: np.ndarray, objects: np.ndarray, names: Sequence[str]

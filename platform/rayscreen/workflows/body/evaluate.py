@@ -2,14 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from rayscreen.body.labels import ZoneTable, read_labels, read_probabilities
+from rayscreen.body.labels import ZoneTable, person_digest, read_labels, read_probabilities
 from rayscreen.body.metrics import Scored, headlines
-from rayscreen.body.scans.discovery import find_data_set
+from rayscreen.body.scans.discovery import ScanPath, find_data_set
 from rayscreen.body.screener import BodyScreener, Segmented
-from rayscreen.body.zones.store import CropStore, Entry
+from rayscreen.body.subgroups import MOST_VALUES, breakdown, intervals
+from rayscreen.body.zones.store import CropStore, Entry, Settings
+from rayscreen.config import from_plain
+from rayscreen.evaluation.folds import link
 from rayscreen.evaluation.summary import Summary, provenance
 from rayscreen.io import storage
 from rayscreen.io.errors import InputError, Problem, some
@@ -17,7 +22,7 @@ from rayscreen.models.folder import ModelFolder
 from rayscreen.results import Result
 from rayscreen.workflows.batches import run_each
 from rayscreen.workflows.body.labelled import match_labels, require_labels
-from rayscreen.workflows.body.screen import probabilities, screen_each
+from rayscreen.workflows.body.screen import probabilities
 from rayscreen.workflows.outcomes import Evaluation, Omissions
 
 _TREATMENT = "Inconclusive scans enter the log-loss with the training prior for every zone, and enter no rate."
@@ -26,8 +31,10 @@ _TREATMENT = "Inconclusive scans enter the log-loss with the training prior for 
 @dataclass(frozen=True)
 class Measured:
     ids: list[str]
+    table: ZoneTable
     scored: Scored
     simulated: int
+    seen: int  # scans that the model was trained on, under any name
     omissions: Omissions
 
 
@@ -40,10 +47,12 @@ def measure(
     if CropStore.is_at(data):
         store = _matching_store(data, screener, scanner)
         entries, table, omissions = match_labels(store.whole_entries(), table, data)
-        ids, results = [entry.id for entry in entries], list(_classify_each(screener, store, entries))
+        ids, digests = [entry.id for entry in entries], [entry.digest for entry in entries]
+        results = list(_classify_each(screener, store, entries))
     else:
         scans, table, omissions = match_labels(sorted(find_data_set(data), key=lambda scan: scan.id), table, data)
-        ids, results = [scan.id for scan in scans], list(screen_each(screener, scans))
+        done = list(run_each("Screening", lambda: partial(_screen_one, screener), scans))
+        ids, results, digests = [scan.id for scan in scans], [it for it, _ in done], [it for _, it in done]
 
     failed = [(result.rejected, Problem(result.input, result.reason or "")) for result in results if not result.zones]
     omissions = replace(
@@ -57,7 +66,33 @@ def measure(
         np.array([result.zones is not None for result in results]),
         screener.threshold,
     )
-    return Measured(ids, scored, sum(result.simulated_input for result in results), omissions)
+    trained = {*model.card.data["folds"], *model.card.data.get("digests", ())}
+    seen = sum(not trained.isdisjoint(names) for names in zip(ids, digests))
+    return Measured(ids, table, scored, sum(result.simulated_input for result in results), seen, omissions)
+
+
+def _screen_one(screener: BodyScreener, scan: ScanPath) -> tuple[Result, str]:
+    (item,) = screener.segment([scan.url])
+    return replace(screener.classify([item])[0], input=scan.given), "" if isinstance(
+        item, Result
+    ) else item.crops.digest()
+
+
+def _by_person(scored: Scored, ids: list[str], table: ZoneTable) -> tuple[dict[str, Any], list[str]]:
+    """The metrics with their intervals and their breakdowns, and what a reader must know of those."""
+    people = link([table.people.get(scan, at) for at, scan in enumerate(ids)])
+    columns = {name: [table.traits.get(scan, {}).get(name, "") for scan in ids] for name in table.columns}
+    groups = {name: breakdown(scored, people, cells) for name, cells in columns.items()}
+    metrics = scored.metrics() | {
+        "intervals": intervals(scored, people),
+        "groups": {k: v for k, v in groups.items() if v},
+    }
+    notices = [f"The ranges are 95% intervals over {people.max() + 1} people."]
+    if not all(scan in table.people for scan in ids):
+        notices = ["The ranges are 95% intervals. They are too narrow if scans that name no Person share people."]
+    if skipped := [name for name, it in groups.items() if not it]:
+        notices.append(f"Results are not broken down by {some(skipped)}, with over {MOST_VALUES} values.")
+    return metrics, notices
 
 
 def evaluate_scans(
@@ -71,13 +106,20 @@ def evaluate_scans(
 ) -> Evaluation:
     folder = ModelFolder.open(model)
     card, measured = folder.card, measure(folder, data, labels, threshold, scanner)
-    metrics = measured.scored.metrics() | {
+    metrics, notices = _by_person(measured.scored, measured.ids, measured.table)
+    people = {person_digest(measured.table.people[scan]) for scan in measured.ids if scan in measured.table.people}
+    metrics |= {
         "model": {"id": card.id, "simulated": card.simulated},
         "simulated_scans": measured.simulated,
-        "seen_in_training": len(card.data["folds"].keys() & measured.ids),
+        "seen_in_training": measured.seen,
+        "people_seen_in_training": len(people.intersection(card.data.get("person_digests", ()))),
     }
+    if shared := metrics["people_seen_in_training"]:
+        notices.append(
+            f"{shared} of these people have the name of someone in the training data, which flatters the model."
+        )
     evaluation = Evaluation(
-        metrics, Summary(headlines(metrics), provenance(card, metrics, "scans")), measured.omissions
+        metrics, Summary(headlines(metrics), provenance(card, metrics, "scans") + notices), measured.omissions
     )
     if out:
         from rayscreen.body.report import sections  # Matplotlib takes a second to import
@@ -88,13 +130,13 @@ def evaluate_scans(
 
 
 def _matching_store(data: str, screener: BodyScreener, scanner: str | None) -> CropStore:
-    store, trained = CropStore.open(data), screener.model.card.preprocessing
+    store, trained = CropStore.open(data), from_plain(screener.model.card.preprocessing, Settings)
     if scanner:
         raise InputError("is already preprocessed, so --scanner cannot apply", data)
-    if (store.settings.pose, store.settings.refine) != (trained["pose"], trained["refine"]):
+    if replace(store.settings, scanner=trained.scanner, keypoints=trained.keypoints) != trained:
         raise InputError(
             "was cut with another pose model or refinement than this model uses; evaluate on the scans, "
-            f"or preprocess them with --pose MODEL --refine {trained['refine']}",
+            f"or preprocess them with --pose MODEL --refine {trained.refine}",
             data,
         )
     return store
@@ -116,11 +158,12 @@ def score_zones(truth: str, predictions: str, threshold: float) -> Evaluation:
     if missing := sorted(labels.values.keys() - predicted.keys()):
         raise InputError(f"has no predictions for {len(missing)} labelled scans: {some(missing)}", predictions)
     ids = sorted(labels.values)
-    metrics = Scored(
+    scored = Scored(
         np.array([labels.values[scan] for scan in ids]) > 0,
         np.array([predicted[scan] for scan in ids]),
         np.ones(len(ids), bool),
         threshold,
-    ).metrics()
+    )
+    metrics, notices = _by_person(scored, ids, labels)
     unlabelled = sorted(predicted.keys() - labels.values.keys())
-    return Evaluation(metrics, Summary(headlines(metrics)), Omissions(unlabelled=unlabelled))
+    return Evaluation(metrics, Summary(headlines(metrics), notices), Omissions(unlabelled=unlabelled))

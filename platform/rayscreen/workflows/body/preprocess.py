@@ -3,24 +3,30 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
+from rayscreen.body.builds import measure
 from rayscreen.body.labels import ZoneTable
-from rayscreen.body.pose.estimator import PART, Refine, open_pose_model
+from rayscreen.body.pose.estimator import Refine
+from rayscreen.body.pose.sources import PoseSource
 from rayscreen.body.scans.discovery import ScanPath, find_data_set
-from rayscreen.body.scans.readers import read_scan, read_scanner
+from rayscreen.body.scans.readers import read_scanner
+from rayscreen.body.scans.scan import Scanner
 from rayscreen.body.segmentation import Segmenter
 from rayscreen.body.zones.store import CropStore, Entry, Settings
 from rayscreen.io import storage
 from rayscreen.io.errors import InputError
-from rayscreen.models.runtime import Networks
 from rayscreen.workflows.batches import run_each
 from rayscreen.workflows.body.labelled import find_labels
 
 
 @dataclass(frozen=True)
 class Preparation:
-    refine: Refine = "ransac"
-    pose: str | None = None  # a model folder
+    refine: Refine | None = None
+    pose: str | None = None  # a model folder, a heatmap network or a table of keypoints
+    vpose: str | None = None  # a model folder
     scanner: str | None = None  # a profile's file
+
+    def open(self) -> tuple[PoseSource, Scanner]:
+        return PoseSource.open(self.refine, self.pose, self.vpose), read_scanner(self.scanner)
 
 
 @dataclass(frozen=True)
@@ -41,17 +47,16 @@ def update_store(
     found: list[ScanPath], table: ZoneTable | None, out: str, preparation: Preparation | None, overwrite: bool
 ) -> Preprocessed:
     """Bring the store in `out` up to date: only scans that are new, changed or were rejected are read."""
-    preparation = preparation or Preparation()
-    pose_model = open_pose_model(preparation.pose)
-    settings = Settings(pose_model.part_id(PART), preparation.refine, read_scanner(preparation.scanner))
+    source, scanner = (preparation or Preparation()).open()
+    settings = Settings.of(source, scanner)
     stored = _stored(out, settings, found, overwrite)
-    store = CropStore.begin(out, settings, pose_model)
+    store = CropStore.begin(out, settings, source)
     if table:
         store.relabel(table, {scan.id for scan in found})
 
     done = {scan.id: entry for scan in found if (entry := stored.get(scan.id)) and _is_current(entry, scan, settings)}
     unchanged, todo = len(done), [scan for scan in found if scan.id not in done]
-    done |= {entry.id: entry for entry in run_each("Preprocessing", partial(_Cropper, store), todo)}
+    done |= {entry.id: entry for entry in run_each("Preprocessing", partial(_Cropper, store, source), todo)}
 
     others = {scan_id: entry for scan_id, entry in stored.items() if scan_id not in done}
     stale = [
@@ -91,22 +96,24 @@ def _is_current(entry: Entry, scan: ScanPath, settings: Settings) -> bool:
 
 
 class _Cropper:
-    def __init__(self, store: CropStore) -> None:
+    def __init__(self, store: CropStore, source: PoseSource) -> None:
         self._store = store
-        self._segment = Segmenter(Networks(store.pose_model()), store.settings.refine)
+        self._segment = Segmenter(source, store.settings.scanner)
 
     def __call__(self, path: ScanPath) -> Entry:
         entry, crops = Entry(path.id, path.url, "", self._store.settings, "rejected"), None
         try:
             stamp = path.stamp()  # before reading, so that a change in between is seen next time
-            scan = read_scan(path.url, entry.settings.scanner)
+            segmentation = self._segment(path.url, path.id)
         except InputError as error:
             entry = replace(entry, reason=error.within(path.url))
         else:
-            segmentation = self._segment(scan)
-            entry = replace(entry, stamp=stamp, status="unusable", reason=segmentation.reason, simulated=scan.simulated)
-            if segmentation.usable:
+            simulated = segmentation.scan.simulated
+            entry = replace(entry, stamp=stamp, status="unusable", reason=segmentation.reason, simulated=simulated)
+            if segmentation.usable and segmentation.pose:
                 crops = segmentation.crops()
-                entry = replace(entry, status="usable", digest=crops.digest())
+                entry = replace(
+                    entry, status="usable", digest=crops.digest(), build_mm=measure(segmentation.pose.skeleton_mm)
+                )
         self._store.write(entry, crops)
         return entry

@@ -7,19 +7,13 @@ import numpy as np
 
 from rayscreen.body.geometry import ZONES
 from rayscreen.body.labels import ZoneTable, read_labels
-from rayscreen.body.scans.discovery import ScanPath, find_scans, one_for_each_id
+from rayscreen.body.scans.discovery import find_scans, one_for_each_id
 from rayscreen.io import storage
 from rayscreen.io.errors import InputError
 from rayscreen.results import Result
 from rayscreen.screener import Screener
 from rayscreen.workflows.batches import run_each
 from rayscreen.workflows.screening import Screening
-
-
-def screen_each(screener: Screener, scans: Sequence[ScanPath]) -> Iterator[Result]:
-    """`screener` has loaded no network yet, so each actor gets a copy that loads its own."""
-    results = run_each("Screening", lambda: screener.screen, [scan.url for scan in scans])
-    return (replace(result, input=scan.given) for result, scan in zip(results, scans))
 
 
 def probabilities(results: Sequence[Result], prior: float) -> np.ndarray:
@@ -37,7 +31,9 @@ class ScanScreening(Screening):
                 raise InputError("holds labels, which a submission would replace; write it to another file", out)
 
     def results(self) -> Iterator[Result]:
-        return screen_each(self.screener, self.scans)
+        screener = self.screener
+        results = run_each("Screening", lambda: screener.screen, [scan.url for scan in self.scans])
+        return (replace(result, input=scan.given) for result, scan in zip(results, self.scans))
 
     def write(self, out: str, results: list[Result]) -> None:
         if storage.suffix(out) != ".csv":

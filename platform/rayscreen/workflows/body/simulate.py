@@ -16,12 +16,14 @@ from rayscreen.workflows.batches import run_each
 _SCANS_PER_PERSON = 4
 
 
-def simulate_body(out: str, count: int, seed: int = 0, people: int | None = None, views: int = VIEWS) -> ZoneTable:
+def simulate_body(
+    out: str, count: int, seed: int = 0, people: int | None = None, views: int = VIEWS, style: str = "usual"
+) -> ZoneTable:
     """Scans of other seeds that are already in `out` stay, and keep their labels."""
     require(count >= 1, "--count must be 1 or more")
     if people is None:
         people = max(math.ceil(count / _SCANS_PER_PERSON), min(count, 3))
-    simulation, out = Simulation(seed, people, views), storage.absolute(out)
+    simulation, out = Simulation(seed, people, views, style), storage.absolute(out)
     labels_url = storage.join(out, FILE_NAME)
     labels = read_labels(labels_url) if storage.exists(labels_url) else ZoneTable({})
     if not all(Simulation.is_person(labels.people.get(scan, "")) for scan in labels.values):

@@ -1,64 +1,109 @@
-"""`train pose`: the heatmap network, from simulated scans and their true joints."""
+"""`train pose`: the heatmap network, from simulated scans' true joints, or by self-training on any other scans."""
 
 import math
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from rayscreen import config
-from rayscreen.body.geometry import LANDMARKS, VIEWS
-from rayscreen.body.pose.config import PRESETS
+from rayscreen.body.frames import working_frames
+from rayscreen.body.geometry import LANDMARKS, VIEWS, to_mm
+from rayscreen.body.pose.config import PRESETS, SELF_TRAINING_PRESETS, PoseConfig
 from rayscreen.body.pose.estimator import INPUT_SIZE, PART, network_inputs
-from rayscreen.body.pose.examples import write_examples
-from rayscreen.body.pose.network import PoseGraph
-from rayscreen.body.pose.task import PoseLosses, PoseTask
+from rayscreen.body.pose.examples import pose_records
+from rayscreen.body.pose.network import PoseGraph, PoseNet
+from rayscreen.body.pose.sources import PoseSource, shipped
+from rayscreen.body.pose.task import PoseTask
 from rayscreen.body.scans.discovery import ScanPath, find_data_set
-from rayscreen.body.simulator.scans import read_truth, truth_url
+from rayscreen.body.scans.readers import read_scan, read_scanner
+from rayscreen.body.segmentation import Segmenter
+from rayscreen.body.simulator.scans import read_landmarks, read_truth, truth_url
 from rayscreen.evaluation.summary import Summary
 from rayscreen.io import storage
-from rayscreen.io.errors import InputError
+from rayscreen.models.device import tensors_of
 from rayscreen.models.export import export
-from rayscreen.models.folder import Card
+from rayscreen.models.folder import Card, ModelFolder, Part
+from rayscreen.training.checkpoints import within
 from rayscreen.training.loop import Fit
 from rayscreen.workflows.batches import run_each
-from rayscreen.workflows.outcomes import Trained
+from rayscreen.workflows.body.unlabelled import read_unlabelled
+from rayscreen.workflows.outcomes import Trained, refuse_options
 from rayscreen.workflows.runs import Run
 
+_MOST_COMPARED = 50
 
-def train_pose(data: str, run: Run) -> Trained:
-    settings = run.configure(PRESETS)
-    run.check_folder()
+
+def train_pose(data: str, run: Run, *, scanner: str | None = None, from_: str | None = None) -> Trained:
     scans = sorted(find_data_set(data), key=lambda scan: scan.id)
-    for scan in scans:
-        if not storage.exists(truth_url(scan.url)):
-            raise InputError("has no true joints; `train pose` takes the output of `simulate body`", scan.given)
+    labelled = all(storage.exists(truth_url(scan.url)) for scan in scans)
+    settings = run.configure(PRESETS if labelled else SELF_TRAINING_PRESETS)
+    run.check_folder()
+    start = run.starting_point(from_)
+    if not labelled:
+        return _self_train(scans, run, settings, start or shipped("pose"), scanner)
+    refuse_options("simulated scans", scanner=scanner)
     truths = [(truth["person"], config.fingerprint(truth["joints"])) for truth in (read_truth(s.url) for s in scans)]
     people = list(dict.fromkeys(person for person, _ in truths))
     config.require(len(people) >= 2, "training needs scans of at least 2 people, to validate on one of them")
     held_out = np.isin([person for person, _ in truths], people[: math.ceil(settings.validation_share * len(people))])
+    run.claim(settings, fingerprint := config.fingerprint([*truths, start.card.id] if start else truths))
+    files = list(run_each("Reading scans", lambda: partial(_write_records, run.work("examples")), scans))
+    card, parts = _fit(PoseTask(files, held_out), start, run, settings)
+    card = replace(card, data={"scans": len(scans), "people": len(people), "fingerprint": fingerprint})
+    error = f"{card.metrics['mean_mm']:.1f} mm"
+    return Trained(run.finish(card, parts), Summary({"Mean joint error on simulated people held out": error}))
 
-    def prepare(scan: ScanPath) -> str:
-        write_examples(scan, url := storage.join(work, scan.id))
-        return url
 
-    work, fingerprint = run.work("examples"), config.fingerprint(truths)
-    run.claim(settings, fingerprint)
-    task = PoseTask(list(run_each("Reading scans", lambda: prepare, scans)), held_out)
+def _write_records(work: str, scan: ScanPath) -> str:
+    records = pose_records(working_frames(read_scan(scan.url)), to_mm(read_landmarks(scan.url)))
+    storage.write(url := storage.join(work, scan.id), records.tobytes())
+    return url
+
+
+def _self_train(
+    scans: list[ScanPath], run: Run, settings: PoseConfig, start: ModelFolder, scanner: str | None
+) -> Trained:
+    """Each view's label is where all the views together put its joints."""
+    teacher, profile = PoseSource.open("vpose", start.url), read_scanner(scanner)
+    found = read_unlabelled(
+        scans, teacher, profile, lambda frames, it: pose_records(frames, it.refined_mm), run.work("examples")
+    )
+    run.claim(settings, config.fingerprint([found.fingerprint, start.card.id]))
+    held_out = found.held_out(settings.validation_share)
+    card, parts = _fit(PoseTask([it.file for it in found.scans], held_out), start, run, settings)
+
+    def disagreement(source: PoseSource) -> float:
+        segment, compared = Segmenter(source, profile), found.scans[: min(held_out.sum(), _MOST_COMPARED)]
+        poses = [segment(it.scan.url, it.scan.id).pose for it in compared]
+        return float(np.mean([np.median(pose.disagreement_mm) for pose in poses if pose]))
+
+    before, after = disagreement(teacher), disagreement(PoseSource("ransac", parts))
+    card = replace(
+        card,
+        simulated=card.simulated and found.simulated,
+        data={"scans": len(found.scans), "fingerprint": found.fingerprint},
+        metrics={"disagreement_mm": after, "disagreement_before_mm": before},
+    )
+    headlines = {"Disagreement of views, in scans held out": f"{after:.1f} mm", "Before": f"{before:.1f} mm"}
+    notices = [f"The scans have no true joints, so {start.card.id} was adapted to what its views agree on."]
+    return Trained(run.finish(card, parts), Summary(headlines, notices), found.omissions)
+
+
+def _fit(task: PoseTask, start: ModelFolder | None, run: Run, settings: PoseConfig) -> tuple[Card, dict[str, Part]]:
+    task.start = within(tensors_of(start.part(PART)), "network") if start else None
     (outcome,) = run.fit([Fit(task, settings.schedule, run.checkpoints(PART))])
-
-    losses = PoseLosses()
-    losses.load_state_dict(outcome.weights)
+    graph = PoseGraph(PoseNet())
+    graph.load_state_dict(outcome.weights)
     first_views = (task.load(VIEWS * scan + np.arange(VIEWS))["frame"].numpy() for scan in (0, 1))
     card = Card(
         lane="body",
         method="pose",
-        simulated=True,
+        simulated=not start or start.card.simulated,
         config=config.to_plain(settings),
-        data={"scans": len(scans), "people": len(people), "fingerprint": fingerprint},
+        data={},
         metrics=task.measure(outcome.predictions),
         history=[outcome.history],
         preprocessing={"input_size": INPUT_SIZE, "landmarks": LANDMARKS},
     )
-    model = run.finish(card, {PART: export(PoseGraph(losses.network), list(map(network_inputs, first_views)))})
-    return Trained(
-        model, Summary({"Mean joint error on simulated people held out": f"{card.metrics['mean_mm']:.1f} mm"})
-    )
+    return card, {PART: export(graph, list(map(network_inputs, first_views)))}

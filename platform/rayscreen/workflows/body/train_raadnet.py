@@ -1,14 +1,15 @@
 """`train raadnet`: folds, their fits, calibration, the threshold and the exported ensemble."""
 
+from collections.abc import Hashable
 from functools import partial
 
 import numpy as np
 
 from rayscreen import config
-from rayscreen.body.labels import ZoneTable
+from rayscreen.body import builds
+from rayscreen.body.labels import ZoneTable, person_digest
 from rayscreen.body.metrics import Scored, headlines
-from rayscreen.body.pose import estimator
-from rayscreen.body.raadnet.config import PRESETS, RaadNetConfig
+from rayscreen.body.raadnet.config import NETWORK_KEYS, PRESETS, RaadNetConfig
 from rayscreen.body.raadnet.features import FeatureWriter
 from rayscreen.body.raadnet.inputs import PART, slots, zone_inputs
 from rayscreen.body.raadnet.network import Ensemble
@@ -23,8 +24,9 @@ from rayscreen.evaluation.metrics import calibrated
 from rayscreen.evaluation.summary import Summary
 from rayscreen.io import storage
 from rayscreen.io.errors import InputError, some
+from rayscreen.models.device import tensors_of
 from rayscreen.models.export import export
-from rayscreen.models.folder import Card
+from rayscreen.models.folder import Card, ModelFolder
 from rayscreen.training.loop import Fit
 from rayscreen.workflows.batches import run_each
 from rayscreen.workflows.body.labelled import match_labels, require_labels, with_failures
@@ -35,11 +37,13 @@ from rayscreen.workflows.runs import Run
 _OUT_OF_FOLD = "out_of_fold.csv"
 
 
-def train_raadnet(data: str, run: Run, *, labels: str | None = None, preparation: Preparation | None = None) -> Trained:
+def train_raadnet(
+    data: str, run: Run, *, labels: str | None = None, from_: str | None = None, preparation: Preparation | None = None
+) -> Trained:
     """`data` is a crop store, or a folder of scans that is first preprocessed as `preparation` says."""
     settings = run.configure(PRESETS)
     run.check_folder()
-    table = require_labels(data, labels)
+    table, start = require_labels(data, labels), _starting_point(run.starting_point(from_), settings)
     stem = Stem.pretrained(settings.backbone)
     store, found = _crops(data, run, preparation)
     entries, table, omissions = match_labels(found, table, data)
@@ -49,13 +53,15 @@ def train_raadnet(data: str, run: Run, *, labels: str | None = None, preparation
         raise InputError(f"has no usable scan: {some(omissions.lines(), 3)}", data)
 
     truth = np.array([table.values[entry.id] for entry in entries])
-    people = [table.people.get(entry.id, entry) for entry in entries]
-    groups = link(people, [entry.digest for entry in entries])
+    groups, by_build = _groups(entries, table, settings)
     fold_of = _folds(truth, groups, settings)
-    fingerprint = config.fingerprint([[entry.digest for entry in entries], truth.tolist(), groups.tolist()])
+    digests = [entry.digest for entry in entries]
+    fingerprint = config.fingerprint([digests, truth.tolist(), groups.tolist(), *([start.card.id] if start else [])])
     run.claim(settings, fingerprint)
 
     tasks = _tasks(settings, truth, fold_of, store, entries, stem, run)
+    for fold, task in enumerate(tasks if start else []):
+        task.start = start and task.member(tensors_of(start.part(PART)), fold % start.card.config["folds"])
     outcomes = run.fit([Fit(task, settings.schedule, run.checkpoints(f"fold{n}")) for n, task in enumerate(tasks)])
 
     logits = np.empty_like(truth)
@@ -70,15 +76,20 @@ def train_raadnet(data: str, run: Run, *, labels: str | None = None, preparation
     ensemble = Ensemble(tasks[0].members(stem, [outcome.weights for outcome in outcomes]))
     crops = store.read(ids[int(truth.sum(axis=1).argmax())])  # one with threats, so that high scores are checked too
     examples = [zone_inputs(crops, which) for which in slots(settings.architecture)]
+    earlier = start.card.data if start else {}
+    people = {person_digest(table.people[scan]) for scan in ids if scan in table.people}
     card = Card(
         lane="body",
         method="raadnet",
-        simulated=all(entry.simulated for entry in entries),
+        simulated=all(entry.simulated for entry in entries) and (not start or start.card.simulated),
         config=config.to_plain(settings),
         data={
             "scans": len(ids),
             "people": int(groups.max()) + 1 if all(scan in table.people for scan in ids) else None,
+            "grouped_by_build": by_build,
             "fingerprint": fingerprint,
+            "digests": sorted({*digests, *earlier.get("digests", ())}),
+            "person_digests": sorted({*people, *earlier.get("person_digests", ())}),
             "folds": dict(zip(ids, fold_of.tolist())),
         },
         metrics=Scored(truth > 0, probabilities, np.ones(len(ids), bool), point.threshold).metrics(),
@@ -87,10 +98,15 @@ def train_raadnet(data: str, run: Run, *, labels: str | None = None, preparation
         calibration=calibration,
         operating_point=point,
     )
-    parts = {estimator.PART: store.pose_model().part(estimator.PART), PART: export(ensemble, examples)}
+    parts = store.pose_model().parts() | {PART: export(ensemble, examples)}
     notices = [f"These figures are out of fold{', on simulated scans' * card.simulated}."]
     if card.data["people"] is None:
-        notices.append("Some labels name no Person, so one person may be in several folds and flatter these figures.")
+        how = "those scans were grouped by body measurements" if by_build else "one person may be in several folds"
+        notices.append(f"Some labels name no Person, so {how}. People on both sides would flatter these figures.")
+    if people.intersection(earlier.get("person_digests", ())) or set(digests).intersection(earlier.get("digests", ())):
+        notices.append("The model that this began from had seen some of these people, which flatters these figures.")
+    if store.settings.keypoints:
+        notices.append("These crops were cut by a table of keypoints. New scans will be cut by the pose network.")
     return Trained(run.finish(card, parts), Summary(headlines(card.metrics), notices), omissions)
 
 
@@ -98,10 +114,32 @@ def _crops(data: str, run: Run, preparation: Preparation | None) -> tuple[CropSt
     if not CropStore.is_at(data):
         done = update_store(find_data_set(data), None, run.work("crops"), preparation, overwrite=True)
         return done.store, sorted(done.entries, key=lambda entry: entry.id)
-    if preparation not in (None, Preparation()):
-        raise InputError("is already preprocessed, so --pose, --refine and --scanner cannot apply", data)
+    if preparation not in (None, Preparation(), Preparation("ransac")):
+        raise InputError("is already preprocessed, so --pose, --vpose, --refine and --scanner cannot apply", data)
     store = CropStore.open(data)
     return store, store.whole_entries()
+
+
+def _starting_point(model: ModelFolder | None, settings: RaadNetConfig) -> ModelFolder | None:
+    if model and model.card.method != "raadnet":
+        raise InputError(f"is a {model.card.method} model, and not one from `train raadnet`", model.url)
+    for key in NETWORK_KEYS if model else ():
+        if model and (theirs := getattr(config.from_plain(model.card.config, RaadNetConfig), key)) != getattr(
+            settings, key
+        ):
+            raise InputError(f"has another network than these settings; give `{key}: {theirs}` in --config", model.url)
+    return model
+
+
+def _groups(entries: list[Entry], table: ZoneTable, settings: RaadNetConfig) -> tuple[np.ndarray, bool]:
+    """The scans that must share a fold, and whether body measurements had a part in that."""
+    people: list[Hashable] = [table.people.get(entry.id, entry) for entry in entries]
+    unnamed = [at for at, entry in enumerate(entries) if entry.id not in table.people and entry.build_mm]
+    if settings.group_by_build and unnamed:
+        largest = len(entries) / len(unnamed) / (2 * settings.folds)
+        for at, group in zip(unnamed, builds.group(np.array([entries[at].build_mm for at in unnamed]), largest)):
+            people[at] = group
+    return link(people, [entry.digest for entry in entries]), bool(settings.group_by_build and unnamed)
 
 
 def _folds(truth: np.ndarray, groups: np.ndarray, settings: RaadNetConfig) -> np.ndarray:

@@ -18,8 +18,6 @@ from rayscreen.detection.screener import calibrated_detections
 from rayscreen.detection.task import DetectionTask
 from rayscreen.detection.views import Framing, View, network_input
 from rayscreen.evaluation.summary import Summary, percent
-from rayscreen.io import storage
-from rayscreen.io.errors import InputError
 from rayscreen.models.export import export
 from rayscreen.models.folder import Calibration, Card, ModelFolder, OperatingPoint, Part
 from rayscreen.models.quantize import quantized
@@ -65,7 +63,8 @@ class DetectorTraining(ABC):
     def __call__(self) -> Trained:
         settings = self.run.configure(self.presets)
         self.run.check_folder()
-        start = self._starting_point()
+        if start := self.run.starting_point(self.from_):
+            start.require_lane(self.lane, f"`train {self.method}`")
         listed = Listed.of(self.data, self.val, self.clear)
         config.require(bool(alarming(listed.classes)), "the data's only class is person, which never alarms")
         framing = self.framing(settings, [image for image in listed.images if not image.clear])
@@ -78,7 +77,7 @@ class DetectorTraining(ABC):
         task.start = start.url if start else None
         task.network()  # so that bad weights are named before any worker starts
         labelled = [(it.digest, it.image.labels, it.image.xyxy.tolist()) for it in prepared]
-        fingerprint = config.fingerprint([labelled, held.tolist(), start and start.part_id(PART)])
+        fingerprint = config.fingerprint([labelled, held.tolist(), start and start.part(PART).id(PART)])
         self.run.claim(settings, fingerprint)
         (outcome,) = self.run.fit([Fit(task, settings.schedule, self.run.checkpoints("detector"))])
 
@@ -106,15 +105,6 @@ class DetectorTraining(ABC):
         card = self._calibrated(card, parts, [it.image for it in validated], settings.false_alarm_rate)
         omissions = Omissions(listed.omissions.rejected + unreadable, problems=leaks + listed.omissions.problems)
         return Trained(self.run.finish(card, parts), _summary(card), omissions)
-
-    def _starting_point(self) -> ModelFolder | None:
-        if not self.from_:
-            return None
-        model = ModelFolder.open(self.from_)
-        model.require_lane(self.lane, f"`train {self.method}`")
-        if model.url == storage.absolute(self.run.out):
-            raise InputError("is both the model to start from and the folder to write to", self.from_)
-        return model
 
     def _scored(self, card: Card, parts: dict[str, Part], images: list[Annotated]) -> Scored:
         """By the exported model on the original files, just as it will screen."""

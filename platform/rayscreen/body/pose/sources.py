@@ -1,0 +1,65 @@
+"""Where a pose comes from: the shipped networks, or what `--pose` and `--vpose` name."""
+
+import os
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import get_args
+
+import safetensors.numpy
+
+from rayscreen.body.pose import coco
+from rayscreen.body.pose.estimator import PART, PoseEstimator, Refine
+from rayscreen.body.pose.keypoints import Keypoints, read_keypoints
+from rayscreen.body.vpose.inputs import PART as REFINER
+from rayscreen.config import require
+from rayscreen.io import storage
+from rayscreen.io.errors import blaming
+from rayscreen.models.folder import ModelFolder, Part
+from rayscreen.models.runtime import Network
+
+_MAX_GRAPH_BYTES = 2**31
+
+
+def shipped(method: str) -> ModelFolder:
+    """`pose` or `vpose`."""
+    return ModelFolder.open(Path(__file__).parent.parent / method / "weights")
+
+
+@dataclass(frozen=True)
+class PoseSource:
+    """Our own heatmap network is always among the parts: it gives the quality check, and what the others lack."""
+
+    refine: Refine
+    parts: dict[str, Part] = field(repr=False)
+    keypoints: Keypoints | None = field(default=None, repr=False)
+    simulated: bool = True  # its networks have seen simulations only
+
+    @classmethod
+    def open(
+        cls, refine: Refine | None = None, pose: storage.Location | None = None, vpose: storage.Location | None = None
+    ) -> "PoseSource":
+        """`pose` is a model folder, a COCO heatmap network's .onnx file, or a table of keypoints."""
+        refine = refine or ("vpose" if vpose else "ransac")
+        require(refine in get_args(Refine), f"refine is one of {', '.join(get_args(Refine))}, not {refine!r}")
+        require(refine == "vpose" or not vpose, f"--vpose cannot apply to --refine {refine}")
+        url = os.fspath(pose) if pose else None
+        file = url if url and not storage.is_folder(url) else None
+        model = ModelFolder.open(url) if url and not file else shipped("pose")
+        parts, keypoints = (
+            {name: model.part(name) for name in (PART, coco.PART) if name == PART or model.has(name)},
+            None,
+        )
+        if file and storage.suffix(file) == ".onnx":
+            with blaming(file):
+                coco.check(graph := storage.read_bytes(file, _MAX_GRAPH_BYTES))
+            parts[coco.PART] = Part(safetensors.numpy.save({}), graph)
+        elif file:
+            keypoints = read_keypoints(file)
+        if refine == "vpose":
+            refiner = ModelFolder.open(vpose) if vpose else model if model.has(REFINER) else shipped("vpose")
+            parts[REFINER] = refiner.part(REFINER)
+        return cls(refine, parts, keypoints, model.card.simulated)
+
+    def estimator(self) -> PoseEstimator:
+        return PoseEstimator(cache(lambda part: Network(self.parts[part].graph)), self.parts.keys(), self.refine)

@@ -1,0 +1,80 @@
+"""Joints as tables: `segment --out` writes them, and `score` measures them."""
+
+from functools import partial
+
+import numpy as np
+
+from rayscreen.body.geometry import JOINTS, PIXEL_MM
+from rayscreen.body.pose.keypoints import Keypoints, padded, read_keypoints, write_keypoints
+from rayscreen.body.scans.discovery import ScanPath, find_data_set
+from rayscreen.body.scans.readers import read_scanner
+from rayscreen.body.segmentation import Segmenter
+from rayscreen.body.simulator.scans import read_truth
+from rayscreen.evaluation.summary import Summary
+from rayscreen.io import storage
+from rayscreen.io.errors import InputError, Problem, blaming, some
+from rayscreen.workflows.batches import run_each
+from rayscreen.workflows.body.preprocess import Preparation
+from rayscreen.workflows.outcomes import Evaluation, Omissions
+
+
+def segment_all(data: str, out: str, preparation: Preparation) -> tuple[int, Omissions]:
+    """How many scans' joints were written. Those of a scan that fails the quality check are written too."""
+    if storage.suffix(out) != ".csv" or storage.exists(out):
+        raise InputError("--out is a new .csv file, so that no labelled keypoints can be lost", out)
+    scans, opened = find_data_set(data), preparation.open()
+    done = list(run_each("Segmenting", lambda: partial(_joints, Segmenter(*opened)), scans))
+    found = [(scan.id, joints) for scan, (joints, _) in zip(scans, done) if joints is not None and len(joints)]
+    write_keypoints(out, found)
+    rejected, unusable = (
+        [
+            Problem(scan.given, reason)
+            for scan, (joints, reason) in zip(scans, done)
+            if reason and (joints is None) == unread
+        ]
+        for unread in (True, False)
+    )
+    return len(found), Omissions(rejected, unusable)
+
+
+def _joints(segment: Segmenter, scan: ScanPath) -> tuple[np.ndarray | None, str | None]:
+    try:
+        segmentation = segment(scan.url, scan.id)
+    except InputError as error:
+        return None, error.within(scan.url)
+    return segmentation.joints, segmentation.reason
+
+
+def true_keypoints(truth: str) -> Keypoints:
+    """From a table, or from a folder of simulated scans."""
+    if not storage.is_folder(truth):
+        return read_keypoints(truth)
+    return {scan.id: np.array(read_truth(scan.url)["joints"]) for scan in find_data_set(truth)}
+
+
+def errors_mm(truth: Keypoints, predicted: Keypoints, pixel_mm: np.ndarray = PIXEL_MM) -> np.ndarray:
+    """(views of all scans, joints), NaN where no label is."""
+    rows, missing = [], []
+    for scan, wanted in truth.items():
+        got = padded(predicted.get(scan, wanted[:0]), len(wanted))[: len(wanted)]
+        rows.append(np.linalg.norm((got[..., :2] - wanted[..., :2]) * pixel_mm, axis=-1))
+        missing += [scan] * bool((np.isnan(rows[-1]) & np.isfinite(wanted[..., 0])).any())
+    if missing:
+        raise InputError(f"lacks labelled keypoints of {len(missing)} scans: {some(missing)}")
+    return np.concatenate(rows)
+
+
+def score_keypoints(truth: str, predictions: str, scanner: str | None) -> Evaluation:
+    labelled, predicted, profile = true_keypoints(truth), read_keypoints(predictions), read_scanner(scanner)
+    pixel_mm = (
+        PIXEL_MM if profile.pixel_width_mm is None else np.array([profile.pixel_width_mm, profile.pixel_height_mm])
+    )
+    with blaming(predictions):
+        errors = errors_mm(labelled, predicted, pixel_mm)
+    joints = {name: float(np.nanmean(it)) for name, it in zip(JOINTS, errors.T) if np.isfinite(it).any()}
+    metrics = {"mean_mm": float(np.nanmean(errors)), "joints": joints, "scans": len(labelled)}
+    headlines = {name: f"{mm:.1f} mm" for name, mm in (joints | {"all": metrics["mean_mm"]}).items()}
+    notices = [f"A pixel is taken as {pixel_mm[0]:.3g} x {pixel_mm[1]:.3g} mm; --scanner gives another size."]
+    return Evaluation(
+        metrics, Summary(headlines, notices), Omissions(unlabelled=sorted(predicted.keys() - labelled.keys()))
+    )

@@ -1,0 +1,80 @@
+"""Scans with no labels, as the pose networks learn from them."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from rayscreen import config
+from rayscreen.body.frames import Unusable
+from rayscreen.body.pose import quality
+from rayscreen.body.pose.estimator import Pose
+from rayscreen.body.pose.sources import PoseSource
+from rayscreen.body.scans.discovery import ScanPath
+from rayscreen.body.scans.scan import Scanner
+from rayscreen.body.segmentation import Segmenter
+from rayscreen.io import storage
+from rayscreen.io.errors import InputError, Problem, some
+from rayscreen.workflows.batches import run_each
+from rayscreen.workflows.outcomes import Omissions
+
+Records = Callable[[np.ndarray, Pose], np.ndarray]  # from working frames and their pose
+
+
+@dataclass(frozen=True)
+class Posed:
+    scan: ScanPath
+    file: str  # of its records
+    records: int
+    skeleton_mm: np.ndarray
+    simulated: bool
+
+
+@dataclass(frozen=True)
+class Unlabelled:
+    scans: list[Posed]
+    omissions: Omissions
+
+    @property
+    def simulated(self) -> bool:
+        return all(it.simulated for it in self.scans)
+
+    @property
+    def fingerprint(self) -> str:
+        return config.fingerprint([it.skeleton_mm.round().tolist() for it in self.scans])
+
+    def held_out(self, share: float) -> np.ndarray:
+        return np.arange(len(self.scans)) < math.ceil(share * len(self.scans))
+
+
+def read_unlabelled(
+    scans: Sequence[ScanPath], source: PoseSource, scanner: Scanner, records: Records, work: str
+) -> Unlabelled:
+    done = list(run_each("Reading scans", lambda: partial(_read, Segmenter(source, scanner), records, work), scans))
+    rejected, unusable = (
+        [Problem(scan.given, str(it)) for scan, it in zip(scans, done) if isinstance(it, kind)]
+        for kind in (str, Unusable)
+    )
+    posed = [it for it in done if isinstance(it, Posed)]
+    config.require(
+        len(posed) >= 2, f"training needs 2 scans in which a person is found. {some(rejected + unusable, 3)}".strip()
+    )
+    return Unlabelled(posed, Omissions(rejected, unusable))
+
+
+def _read(segment: Segmenter, records: Records, work: str, scan: ScanPath) -> Posed | Unusable | str:
+    """A scan whose views agree too little to be screened is kept, since it is what there is to learn."""
+    try:
+        found = segment(scan.url, scan.id)
+        if found.frames is None or found.pose is None:
+            return Unusable(found.reason)
+        quality.check_learnable(found.pose)
+    except InputError as error:
+        return error.within(scan.url)
+    except Unusable as fault:
+        return fault
+    made = records(found.frames, found.pose)
+    storage.write(file := storage.join(work, scan.id), made.tobytes(), private=True)
+    return Posed(scan, file, len(made), found.pose.skeleton_mm, found.scan.simulated)

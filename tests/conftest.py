@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from rayscreen.body.labels import read_labels
 from rayscreen.cli.main import run
 from rayscreen.io.errors import InputError
 from rayscreen.lanes import load
@@ -52,6 +53,19 @@ def few(scans, tmp_path) -> Path:
     folder.mkdir()
     for path in [*sorted(scans.glob("*.aps"))[:3], scans / "labels.csv"]:
         shutil.copy(path, folder)
+    return folder
+
+
+@pytest.fixture
+def six(scans, tmp_path):
+    """Scans of six people, with their truth."""
+    labels = read_labels(str(scans / "labels.csv"))
+    chosen = list({person: scan for scan, person in labels.people.items()}.values())[:6]
+    (folder := tmp_path / "six").mkdir()
+    for scan in chosen:
+        (folder / f"{scan}.aps").symlink_to(scans / f"{scan}.aps")
+    (folder / "truth").symlink_to(scans / "truth")
+    labels.without(labels.values.keys() - set(chosen)).write(str(folder / "labels.csv"))
     return folder
 
 
@@ -159,13 +173,17 @@ def firearm_model(photos, once) -> Path:
 
 
 @pytest.fixture(scope="session")
-def carrier_model(photos, firearm_model, once) -> Path:
-    """The whole chain, trained through the command line on two DDP workers."""
+def encoder() -> None:
     try:
         with pretrained_folder("facebook/dinov2-small", "backbone"):
-            pass
+            pretrained_weights("timm/resnet18.a1_in1k", {})
     except InputError as error:
         unavailable(f"the pretrained encoder: {error}")
+
+
+@pytest.fixture(scope="session")
+def carrier_model(photos, firearm_model, encoder, once) -> Path:
+    """The whole chain, trained through the command line on two DDP workers."""
     options = ("--firearm", firearm_model, "--workers", 2)
     return once("carrier_model", lambda folder: rayscreen("train", "carrier", photos, folder, *options))
 

@@ -52,3 +52,8 @@ def test_every_documented_command_parses():
 def test_help_needs_nothing_heavy():
     imported = rayscreen("--help", prefix=("env", "PYTHONPROFILEIMPORTTIME=1")).stderr
     assert "cyclopts" in imported and not re.search(r"\| +(numpy|torch|ray|cv2)$", imported, re.MULTILINE)
+
+
+def test_the_demo_prints_its_metrics_and_its_samples_results(cli, fit_here, stem, tmp_path):
+    summary = json.loads(cli("demo", "--out", tmp_path, "--scans", 12, "--epochs", 1, "--json").out)
+    assert (summary["scans"], summary["seen_in_training"], len(summary["results"])) == (4, 0, 4)

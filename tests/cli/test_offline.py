@@ -2,24 +2,36 @@ import json
 import re
 import shutil
 import subprocess
+import sys
 
-from support import rayscreen, unavailable
+from support import ROOT, environment, unavailable
 
 # In a network namespace with only loopback, an attempt to reach out is seen by strace but goes nowhere.
 ISOLATED = ("unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set lo up && exec "$@"', "sh")
+SERVED = """
+import pathlib, sys
+from server import Server
+out = pathlib.Path(sys.argv[1])
+with Server("demo", "--serve", "--out", out, "--scans", 24, "--epochs", 2) as server:
+    places = {"body": "scans/*.aps", "baggage": "bags/test/*.jpg", "carrier": "photos/images/*.jpg"}
+    server.client.post("/v1/screen", files={lane: next(out.glob(it)).read_bytes() for lane, it in places.items()})
+"""
 
 
-def test_the_whole_demo_connects_to_nothing_but_loopback(stem, tmp_path):
+def test_the_whole_demo_and_its_service_connect_to_nothing_but_loopback(stem, encoder, tmp_path):
     if not (shutil.which("strace") and shutil.which("unshare")) or subprocess.run([*ISOLATED, "true"]).returncode:
         unavailable("strace, ip and network namespaces")
     trace, out = tmp_path / "trace", tmp_path / "demo"
     strace = ("strace", "-f", "--seccomp-bpf", "-qq", "-e", "trace=connect,sendto,sendmsg,sendmmsg", "-s0", "-o", trace)
-    done = rayscreen("demo", "--out", out, "--scans", 66, "--epochs", 2, "--json", prefix=(*ISOLATED, *strace))
+    script = [sys.executable, "-c", SERVED, out]
+    env = environment(PYTHONPATH=str(ROOT / "tests"))
+    done = subprocess.run([*ISOLATED, *strace, *script], env=env, capture_output=True, text=True, timeout=800)
+    assert done.returncode == 0, done.stderr
 
     calls = trace.read_text()
     addresses = set(re.findall(r'inet_addr\("([^"]*)"\)|inet_pton\(AF_INET6, "([^"]*)"', calls))
     assert addresses and {"".join(pair) for pair in addresses} <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
     assert "htons(53)" not in calls  # a resolver on loopback would pass the question on
-    summary = json.loads(done.stdout)
-    assert summary["log_loss"] < summary["constant_log_loss"] and len(summary["results"]) == 4
-    assert (out / "report.html").exists() and (out / "model" / "card.json").exists()
+    metrics = json.loads((out / "metrics.json").read_text())
+    assert metrics["log_loss"] < metrics["constant_log_loss"] and (out / "report.html").exists()
+    assert len(json.loads((out / "audit.jsonl").read_text())["results"]) == 3

@@ -8,6 +8,9 @@ import pytest
 import s3fs
 
 from rayscreen.body.labels import read_probabilities
+from rayscreen.io import storage
+from rayscreen.io.errors import InputError
+from rayscreen.service.audit import AuditLog, record
 from support import free_port, json_lines, unavailable
 
 IDENTITY = {
@@ -90,3 +93,17 @@ def test_bad_credentials_are_a_clear_error(cli, sign_in, tmp_path, secret, messa
     sign_in(secret)
     error = cli("preprocess", "s3://lab/scans", tmp_path / "crops", status=2).err
     assert "s3://lab/scans" in error and message in error
+
+
+def test_the_audit_log_goes_to_s3_a_record_at_a_time(sign_in):
+    sign_in("secret")
+    s3fs.S3FileSystem().mkdir("site")
+    log, records = AuditLog("s3://site/audit"), [record(str(n), None, "inconclusive", ["none"], []) for n in range(3)]
+    log.check()
+    for entry in records:
+        log.append(entry)
+    stored = [json.loads(storage.read_bytes(url)) for url in storage.files_below(log.url)]
+    assert sorted(stored, key=lambda it: it["request_id"]) == records
+    sign_in("wrong")
+    with pytest.raises(InputError):
+        log.append(records[0])

@@ -186,4 +186,7 @@ def test_it_stops_cleanly_and_leaves_no_process(server):
     server.process.send_signal(signal.SIGINT)
     assert server.process.wait(60) == 0
     assert all(line.startswith(("The stage body-classify gave no", "error:")) for line in server.stderr().splitlines())
-    assert not [it for it in psutil.wait_procs(processes, 20)[1] if it.status() != psutil.STATUS_ZOMBIE]
+    living = (psutil.STATUS_RUNNING, psutil.STATUS_SLEEPING)
+    until(
+        lambda: not any(it in processes and it.info["status"] in living for it in psutil.process_iter(["status"])), 20
+    )

@@ -77,3 +77,19 @@ def test_check_counts_scans_and_names_their_faults(cli, few):
     assert (
         checked["problems"][0] == {"file": str(second), "message": "is empty"} and len(checked["near_duplicates"]) == 1
     )
+
+
+def test_other_columns_break_the_results_down_and_overlap_is_told_under_any_name(cli, model, few, tmp_path):
+    labels, rows = read_labels(str(few / "labels.csv")), ["Id,Probability,Person,Head cover"]
+    for at, scan in enumerate(sorted(few.glob("*.aps"))):
+        scan.rename(few / f"new{at}.aps")
+        for zone, value in enumerate(labels.values[scan.stem], start=1):
+            rows.append(f"new{at}_Zone{zone},{value:g},{labels.people[scan.stem].upper()},{'<b>yes' if at else 'no'}")
+    (few / "labels.csv").write_text("\n".join(rows))
+    cli("preprocess", few, tmp_path / "crops")
+    for data in (few, tmp_path / "crops"):
+        metrics = json.loads(cli("evaluate", model, data, "--out", tmp_path / "report", "--json").out)
+        assert metrics["seen_in_training"] == 3 and metrics["people_seen_in_training"] >= 1
+        assert {name: it["scans"] for name, it in metrics["groups"]["head cover"].items()} == {"<b>yes": 2, "no": 1}
+    page = (tmp_path / "report" / "report.html").read_text()
+    assert "By head cover" in page and "&lt;b&gt;yes" in page and "name of someone in the training data" in page

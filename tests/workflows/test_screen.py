@@ -8,6 +8,8 @@ import pytest
 
 import rayscreen
 from rayscreen.body.labels import read_labels, read_probabilities
+from rayscreen.body.simulator.scans import read_truth
+from rayscreen.boxes import area, intersection
 from rayscreen.io.storage import natural_key
 from support import json_lines
 
@@ -85,3 +87,22 @@ def test_screening_imports_neither_torch_nor_ray(model, unseen):
         [sys.executable, "-c", code, "screen", model, next(unseen.glob("*.aps"))], capture_output=True, text=True
     )
     assert done.stdout.splitlines()[-1] == "['onnxruntime']", done.stderr
+
+
+def test_an_explanation_points_at_the_threat_in_the_files_own_views_and_pixels(cli, model, unseen, tmp_path):
+    screener, hits = rayscreen.load(model, explain=True), []
+    for scan in sorted(unseen.glob("*.aps"))[:8]:
+        boxes = {it["zone"]: it["boxes"] for it in read_truth(str(scan))["threats"]}
+        for finding in (it for it in screener.screen(scan).findings if it.zone in boxes and it.score > 0.8):
+            best, explained = finding.evidence[0], (scan, finding)
+            true = np.array(boxes[finding.zone].get(str(best.view), [0, 0, 0, 0]))
+            hits.append(intersection(np.array(best.box), true) > 0.3 * min(area(true), 64 * 64) > 0)
+    assert len(hits) >= 4 and np.mean(hits) >= 0.75
+
+    scan, finding = explained
+    np.save(tmp_path / "back.npy", rayscreen.read_scan(scan).frames[-np.arange(16)].repeat(2, axis=1).repeat(2, axis=2))
+    (tmp_path / "scanner.yaml").write_text("turn: counterclockwise")
+    printed = cli("screen", model, tmp_path / "back.npy", "--explain", "--scanner", tmp_path / "scanner.yaml", "--json")
+    (same,) = (it["evidence"] for it in json.loads(printed.out)["findings"] if it["zone"] == finding.zone)
+    (box,) = (it["box"] for it in same if it["view"] == -finding.evidence[0].view % 16)
+    np.testing.assert_allclose(box, 2 * np.array(finding.evidence[0].box), atol=8)

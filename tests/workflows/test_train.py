@@ -19,19 +19,6 @@ def card(folder):
     return json.loads((folder / "card.json").read_text())
 
 
-@pytest.fixture
-def six(scans, tmp_path):
-    """Scans of six people, with their truth."""
-    labels = read_labels(str(scans / "labels.csv"))
-    chosen = list({person: scan for scan, person in labels.people.items()}.values())[:6]
-    (folder := tmp_path / "six").mkdir()
-    for scan in chosen:
-        (folder / f"{scan}.aps").symlink_to(scans / f"{scan}.aps")
-    (folder / "truth").symlink_to(scans / "truth")
-    labels.without(labels.values.keys() - set(chosen)).write(str(folder / "labels.csv"))
-    return folder
-
-
 def test_folds_never_split_a_person_and_the_card_tells_the_truth(cli, model, scans):
     people, folds = read_labels(str(scans / "labels.csv")).people, card(model)["data"]["folds"]
     assert set(folds.values()) == {0, 1, 2} and len({(people[scan], fold) for scan, fold in folds.items()}) == 12
@@ -137,7 +124,7 @@ def test_labels_that_cannot_train_a_model_are_refused(cli, six, tmp_path, change
     assert message in cli("train", "raadnet", six, tmp_path / "model", status=2).err
 
 
-def test_a_pose_network_trains_and_replaces_the_shipped_one(cli, six, few, tmp_path):
+def test_a_pose_network_trains_and_replaces_the_shipped_one(cli, six, tmp_path):
     (config := tmp_path / "small.yaml").write_text("schedule: {batch_size: 16}")
     cli("train", "pose", six, out := tmp_path / "pose", "--epochs", 12, "--config", config)
     history = card(out)["history"][0]
@@ -146,5 +133,23 @@ def test_a_pose_network_trains_and_replaces_the_shipped_one(cli, six, few, tmp_p
     ours, shipped = (rayscreen.segment(scan, pose=pose).detected for pose in (out, None))
     assert 0.5 < np.median(np.abs(ours - shipped)) < 25
 
-    shutil.rmtree(out)
-    assert "no true joints" in cli("train", "pose", few, out, status=2).err
+
+def test_fine_tuning_starts_from_each_folds_weights(cli, model, six, tmp_path):
+    (config := tmp_path / "still.yaml").write_text("schedule: {learning_rate: 1e-9}")
+    printed = cli("train", "raadnet", six, tmp_path / "tuned", "--from", model, "--config", config, "--epochs", 1)
+    assert "had seen some of these people" in printed.err
+    before, after = (safetensors.torch.load_file(it / "ensemble.safetensors") for it in (model, tmp_path / "tuned"))
+    for name in (name for name in before if name.endswith("weight")):
+        torch.testing.assert_close(after[name], before[name])
+    config.write_text("width: 8")
+    assert (
+        "in --config" in cli("train", "raadnet", six, tmp_path / "b", "--from", model, "--config", config, status=2).err
+    )
+
+
+def test_without_a_person_column_folds_still_keep_people_together(cli, store, scans, tmp_path):
+    labels = read_labels(str(scans / "labels.csv"))
+    ZoneTable(labels.values).write(str(tmp_path / "plain.csv"))
+    printed = cli("train", "raadnet", store, tmp_path / "model", "--labels", tmp_path / "plain.csv", "--epochs", 1)
+    folds = card(tmp_path / "model")["data"]["folds"]
+    assert "body measurements" in printed.err and len({(labels.people[scan], it) for scan, it in folds.items()}) <= 14

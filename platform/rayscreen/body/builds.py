@@ -6,15 +6,15 @@ from rayscreen.body.geometry import AT, SIDES
 
 # Each measurement's pairs of landmarks, and by how many mm it varies between scans of one simulated person.
 _MEASUREMENTS = {
-    (("right_shoulder", "left_shoulder"),): 5.0,
-    (("right_hip", "left_hip"),): 3.5,
-    (("neck", "pelvis"),): 13.0,
-    (("pelvis", "belly"),): 7.0,
-    tuple((f"{side}_shoulder", f"{side}_elbow") for side in SIDES): 4.0,
-    tuple((f"{side}_elbow", f"{side}_wrist") for side in SIDES): 4.0,
-    tuple((f"{side}_hip", f"{side}_ankle") for side in SIDES): 7.0,
+    (("right_shoulder", "left_shoulder"),): 4.3,
+    (("right_hip", "left_hip"),): 2.4,
+    (("neck", "pelvis"),): 11.9,
+    (("pelvis", "belly"),): 5.3,
+    tuple((f"{side}_shoulder", f"{side}_elbow") for side in SIDES): 3.2,
+    tuple((f"{side}_elbow", f"{side}_wrist") for side in SIDES): 3.2,
+    tuple((f"{side}_hip", f"{side}_ankle") for side in SIDES): 6.4,
 }
-_APART = 4.0  # in those units: the mean distance between two groups' scans, above which they are other people's
+_APART = 8.0  # in those units: a mean distance between two groups that one person's scans are very unlikely to have
 _MOST_COMPARED = 5000
 
 
@@ -36,7 +36,7 @@ def group(builds_mm: np.ndarray, largest_share: float) -> np.ndarray:
     if len(sample) < 2:
         return np.zeros(len(points), int)
     tree = linkage(sample, "average")
-    for distance in np.linspace(2 * _APART, 0, 33):
+    for distance in np.linspace(_APART, 0, 33):
         groups = fcluster(tree, distance, "distance")
         if np.bincount(groups).max() <= max(largest_share * len(sample), 1):
             break

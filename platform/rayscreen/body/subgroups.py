@@ -19,7 +19,7 @@ _NOT_GIVEN = "not given"
 def intervals(scored: Scored, people: np.ndarray) -> dict[str, list[float] | None]:
     """Of 95%. `people` numbers each scan's person."""
     alarms, screened = scored.probabilities >= scored.threshold, scored.screened
-    carrying, stopped = scored.labels.any(axis=1), alarms.any(axis=1)
+    carrying, stopped = scored.labels.max(axis=1), alarms.max(axis=1)
 
     def of(hits: np.ndarray, among: np.ndarray) -> list[float] | None:
         hits, among = (it.reshape(len(people), -1) for it in (hits, among))

@@ -10,14 +10,16 @@ from ray import serve
 
 from rayscreen.service.stage import Chunks, Failed, StageWorker, previewed
 
+_batched: Any = serve.batch(batch_wait_timeout_s=0)  # its own types do not fit a method of several lists
+
 
 class StageReplica:
     def __init__(self, stage: str, served: bytes, batch: int, stuck_after_s: float) -> None:
         cv2.setNumThreads(1)
         self._worker, self._stuck_after_s = StageWorker(stage, served, _device()), stuck_after_s
-        self.run.set_max_batch_size(batch)  # type: ignore[attr-defined]
+        self.run.set_max_batch_size(batch)
 
-    @serve.batch(batch_wait_timeout_s=0)
+    @_batched
     async def run(self, served: list[bytes], items: list[Any], alone: list[bool]) -> list[Any]:
         return await asyncio.to_thread(self._worker.run, list(zip(served, items)), all(alone))
 

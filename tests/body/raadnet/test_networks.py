@@ -8,7 +8,7 @@ import torch
 
 from rayscreen.body.raadnet import augmentation
 from rayscreen.body.raadnet.config import PRESETS
-from rayscreen.body.raadnet.heads import FastHead, PaperHead
+from rayscreen.body.raadnet.heads import FAST_HEADS, PaperHead
 from rayscreen.body.raadnet.inputs import slots
 from rayscreen.body.raadnet.network import RaadNet
 from rayscreen.body.raadnet.stem import Stem
@@ -59,9 +59,10 @@ def test_the_papers_zone_score_is_that_of_its_highest_triplet():
     torch.testing.assert_close(head(*inputs), triplets.amax(0))
 
 
-def test_the_fast_head_ignores_what_is_far_outside_the_mask():
+@pytest.mark.parametrize("kind", FAST_HEADS)
+def test_a_fast_head_ignores_what_is_far_outside_the_mask(kind):
     torch.manual_seed(0)
-    head, features, rcv = FastHead(8).eval(), torch.randn(1, 15, 32, 10, 10), torch.rand(1, 15, 17)
+    head, features, rcv = FAST_HEADS[kind](8).eval(), torch.randn(1, 15, 32, 10, 10), torch.rand(1, 15, 17)
     masks = (torch.arange(10) < 4).float().expand(1, 15, 10, 10)
     outside, inside = features.clone(), features.clone()
     outside[..., 7:] += 9
@@ -89,3 +90,14 @@ def test_resampling_balances_each_zone_and_never_draws_a_held_out_scan():
     scans, zones = np.divmod(task.training_rows(np.random.default_rng(0)), 17)
     assert not (scans % 3 == 0).any()
     assert [labels[scans, zones][zones == zone].mean() for zone in range(17)] == pytest.approx([0.5] * 17, abs=0.035)
+
+
+def test_the_default_draws_a_share_of_clear_zones_and_more_of_those_beside_a_threat():
+    labels = (np.random.default_rng(0).random((1200, 17)) < 0.095).astype(float)
+    task = FastTask(PRESETS["fast"], labels, np.arange(1200) % 3 == 0, [])
+    first, second = (task.training_rows(np.random.default_rng(seed)) for seed in (0, 1))
+    assert len(first) == len(second) and set(first) != set(second) and not (first // 17 % 3 == 0).any()
+    drawn, clear = np.isin(np.arange(labels.size), first).reshape(-1, 17), (labels == 0) & ~task.held_out[:, None]
+    assert drawn[(labels > 0) & ~task.held_out[:, None]].all() and drawn[clear].mean() == pytest.approx(0.3, abs=0.001)
+    calf_beside_ankle, calf_alone = (clear[:, 12] & (labels[:, [10, 13, 14]].any(axis=1) == it) for it in (True, False))
+    assert drawn[calf_beside_ankle, 12].mean() > 2 * drawn[calf_alone, 12].mean()

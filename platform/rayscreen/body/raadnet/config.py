@@ -7,7 +7,7 @@ from rayscreen.config import require
 from rayscreen.training.schedule import Schedule
 
 Architecture = Literal["fast", "paper"]
-NETWORK_KEYS = ("architecture", "width", "backbone")  # the settings that weights belong to
+NETWORK_KEYS = ("architecture", "head", "width", "backbone")  # the settings that weights belong to
 
 
 @dataclass(frozen=True)
@@ -20,11 +20,15 @@ class RaadNetConfig:
     folds: int = 3
     false_alarm_rate: float = 0.05  # of whole passengers, which the threshold is set for
     backbone: str = "timm/mobilenetv2_100.ra_in1k"  # a model hub name, a safetensors file or its folder
+    # These defaults are what a card or a checkpoint means by lacking the key. The presets have their own.
+    head: Literal["plain", "gated"] = "plain"  # of the fast architecture
+    negatives: float = 1.0  # the share of clear zones in an epoch
     group_by_build: bool = False  # scans that name no Person share a fold with those of like measurements
 
     def __post_init__(self) -> None:
         require(1 <= self.width <= 1024, "width must be 1 to 1024")
         require(0 < self.balance <= 10, "balance must be above 0 and at most 10")
+        require(0 < self.negatives <= 1, "negatives must be above 0 and at most 1")
         require(2 <= self.folds <= 20, "folds must be 2 to 20")
         require(0 < self.false_alarm_rate < 1, "false_alarm_rate must lie between 0 and 1")
         require(self.thawed_epochs >= 0, "thawed_epochs must not be negative")
@@ -38,8 +42,10 @@ PRESETS = {
     "fast": RaadNetConfig(
         architecture="fast",
         width=48,
-        schedule=Schedule(epochs=10, batch_size=32, learning_rate=4e-3, weight_decay=0.05),
-        balance=0.4,
+        schedule=Schedule(epochs=12, batch_size=32, learning_rate=4e-3, weight_decay=0.05),
+        balance=0.65,
+        head="gated",
+        negatives=0.3,
         group_by_build=True,
     ),
     "paper": RaadNetConfig(

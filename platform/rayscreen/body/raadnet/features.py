@@ -4,19 +4,40 @@ import cv2
 import numpy as np
 
 from rayscreen.body.geometry import ZONES
+from rayscreen.body.raadnet.config import Architecture
 from rayscreen.body.raadnet.inputs import slots, zone_inputs
+from rayscreen.body.zones.crops import Crops
 from rayscreen.body.zones.store import CropStore
 from rayscreen.io import storage
-from rayscreen.models.runtime import Network
+from rayscreen.models.runtime import Function, Network
 
-_SLOTS, _CELLS, _CHANNELS = slots("fast").shape[1], 10, 32
-RECORD = np.dtype(
-    [
-        ("features", "f2", (_SLOTS, _CELLS, _CELLS, _CHANNELS)),
-        ("masks", "u1", (_SLOTS, _CELLS, _CELLS)),
-        ("rcv", "f4", (_SLOTS, len(ZONES))),
-    ]
-)
+_CELLS, _CHANNELS = 10, 32
+
+
+def record(architecture: Architecture) -> np.dtype:
+    """Of one zone."""
+    count = slots(architecture).shape[1]
+    return np.dtype(
+        [
+            ("features", "f2", (count, _CELLS, _CELLS, _CHANNELS)),
+            ("masks", "u1", (count, _CELLS, _CELLS)),
+            ("rcv", "f4", (count, len(ZONES))),
+        ]
+    )
+
+
+def records_of(stem: Function, crops: Crops, architecture: Architecture) -> np.ndarray:
+    """`stem` takes any number of slots, so that a crop which fills several is computed once."""
+    records = np.empty(len(ZONES), record(architecture))
+    for zone, which in zip(records, slots(architecture)):
+        distinct, places = np.unique(which, return_inverse=True)
+        pixels, masks, rcv = zone_inputs(crops, distinct)
+        pooled = cv2.resize(
+            masks.reshape(-1, masks.shape[-1]), (_CELLS, len(distinct) * _CELLS), interpolation=cv2.INTER_AREA
+        )
+        zone["features"] = stem(pixels)[0].transpose(0, 2, 3, 1)[places]
+        zone["masks"], zone["rcv"] = pooled.reshape(-1, _CELLS, _CELLS)[places], rcv[0][places]
+    return records
 
 
 class FeatureWriter:
@@ -28,12 +49,5 @@ class FeatureWriter:
     def __call__(self, scan_and_url: tuple[str, str]) -> str:
         scan_id, url = scan_and_url
         if not storage.exists(url):
-            crops, records = self._store.read(scan_id), np.empty(len(ZONES), RECORD)
-            for record, which in zip(records, slots("fast")):
-                pixels, masks, rcv = zone_inputs(crops, which)
-                record["features"] = self._stem(pixels)[0].transpose(0, 2, 3, 1)
-                stacked = masks.reshape(-1, masks.shape[-1])
-                pooled = cv2.resize(stacked, (_CELLS, _SLOTS * _CELLS), interpolation=cv2.INTER_AREA)
-                record["masks"], record["rcv"] = pooled.reshape(-1, _CELLS, _CELLS), rcv[0]
-            storage.write(url, records.view(np.uint8), private=True)
+            storage.write(url, records_of(self._stem, self._store.read(scan_id), "fast").view(np.uint8), private=True)
         return url

@@ -1,4 +1,4 @@
-"""The two heads. Each maps a zone's features (B, slots, 32, 10, 10), pooled masks (B, slots, 10, 10) and
+"""The heads. Each maps a zone's features (B, slots, 32, 10, 10), pooled masks (B, slots, 10, 10) and
 region composite vectors (B, slots, 17) to one logit (B,)."""
 
 import torch
@@ -10,7 +10,34 @@ from rayscreen.body.raadnet.stem import CHANNELS
 from rayscreen.training.layers import conv_bn_relu
 
 
-class FastHead(nn.Module):
+class GatedHead(nn.Module):
+    """The region vector gates each view's features, which see the mask's outline too. Attention weighs the views."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.first, self.second = conv_bn_relu(CHANNELS, width), conv_bn_relu(width, width)
+        self.region, self.outline = nn.Linear(len(ZONES), 2 * width), nn.Conv2d(1, width, 3, padding=1)
+        nn.init.zeros_(self.region.weight)
+        self.view = nn.Linear(2 * width + len(ZONES), 2 * width)
+        self.neighbours, self.attention = nn.Conv1d(2 * width, 2 * width, 3, padding=1), nn.Conv1d(2 * width, 2, 1)
+        self.logit = nn.Sequential(nn.Linear(6 * width, width), nn.ReLU(), nn.Linear(width, 1))
+        self.to(memory_format=torch.channels_last)
+
+    def forward(self, features: Tensor, masks: Tensor, rcv: Tensor) -> Tensor:
+        masks, (gain, offset) = (
+            masks.flatten(0, 1)[:, None],
+            self.region(rcv.flatten(0, 1))[..., None, None].chunk(2, 1),
+        )
+        x = torch.addcmul(self.outline(masks) + offset, self.first(features.flatten(0, 1)), 1 + gain)
+        x = (x + self.second(x)) * masks.to(x.dtype)
+        pooled = torch.cat([F.adaptive_max_pool2d(x, 1).flatten(1), 3 * x.mean((2, 3))], 1).reshape(*rcv.shape[:2], -1)
+        views = self.view(torch.cat([pooled, rcv.to(pooled.dtype)], 2)).relu().transpose(1, 2)  # (B, 2 * width, slots)
+        views = views + self.neighbours(views).relu()
+        attended = self.attention(views).softmax(2) @ views.transpose(1, 2)
+        return self.logit(torch.cat([views.amax(2), attended.flatten(1)], 1))[:, 0]
+
+
+class PlainHead(nn.Module):
     """Finds evidence in each view with 2-D convolutions, gates it by the mask, and only then compares views."""
 
     def __init__(self, width: int) -> None:
@@ -27,6 +54,9 @@ class FastHead(nn.Module):
         x = (x + self.second(x)) * masks.flatten(0, 1)[:, None].to(x.dtype)
         views = F.adaptive_max_pool2d(x, 1).reshape(*rcv.shape[:2], -1)  # (B, slots, width)
         return self.logit(self.across_views(views.transpose(1, 2)).relu().amax(2))[:, 0]
+
+
+FAST_HEADS = {"plain": PlainHead, "gated": GatedHead}
 
 
 def _cbr3d(inputs: int, outputs: int, views: int) -> nn.Sequential:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from rayscreen.body.raadnet.config import RaadNetConfig
-from rayscreen.body.raadnet.heads import FastHead, PaperHead
+from rayscreen.body.raadnet.heads import FAST_HEADS, PaperHead
 from rayscreen.body.raadnet.stem import Stem, pool_masks
 
 
@@ -35,7 +35,7 @@ class Ensemble(nn.Module):
     def untrained(cls, config: RaadNetConfig) -> "Ensemble":
         if config.architecture == "paper":
             return cls(RaadNet(Stem(), [PaperHead(config.width)]) for _ in range(config.folds))
-        return cls([RaadNet(Stem(), [FastHead(config.width) for _ in range(config.folds)])])
+        return cls([RaadNet(Stem(), [FAST_HEADS[config.head](config.width) for _ in range(config.folds)])])
 
     def forward(self, pixels: Tensor, masks: Tensor, rcv: Tensor) -> Tensor:
         """Logits (folds, B)."""

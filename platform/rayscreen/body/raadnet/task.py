@@ -13,12 +13,13 @@ from rayscreen.body.geometry import ZONES
 from rayscreen.body.raadnet import features
 from rayscreen.body.raadnet.augmentation import augment
 from rayscreen.body.raadnet.config import RaadNetConfig
-from rayscreen.body.raadnet.heads import FastHead, PaperHead
+from rayscreen.body.raadnet.heads import FAST_HEADS, PaperHead
 from rayscreen.body.raadnet.inputs import slots
 from rayscreen.body.raadnet.network import RaadNet
 from rayscreen.body.raadnet.stem import Stem
 from rayscreen.body.zones.crops import without_margin
 from rayscreen.body.zones.store import CropStore
+from rayscreen.body.zones.views import TOUCHING
 from rayscreen.evaluation.metrics import log_loss, sigmoid
 from rayscreen.training.checkpoints import within
 from rayscreen.training.records import Records
@@ -27,6 +28,8 @@ from rayscreen.training.task import Batch, Task
 Weights = dict[str, Tensor]
 
 _DROPPED_CHANNELS, _DROPPED_VIEWS = 0.1, 4
+_LEAST_NEGATIVES = 2500  # in an epoch, where there are as many
+_BESIDE_THREAT = 4  # how much likelier such a clear zone is drawn
 
 
 @dataclass
@@ -40,10 +43,16 @@ class ZoneTask(Task):
         return self.untrained().restored(self.start) if self.start else self.untrained()
 
     def training_rows(self, rng: np.random.Generator) -> np.ndarray:
-        labels = self.labels[~self.held_out]
-        positives = labels.sum(axis=0)
-        repeats = np.rint(self.config.balance * (len(labels) - positives) / np.maximum(positives, 1)).clip(1)
-        return np.repeat(self._rows(~self.held_out), np.where(labels > 0, repeats, 1).astype(int).ravel())
+        """Most clear zones are easy. The hard ones are beside a threat, which shows in their crops too."""
+        labels, rows = self.labels[~self.held_out], self._rows(~self.held_out)
+        clear, positives = np.flatnonzero(labels == 0), labels.sum(axis=0)
+        drawn = min(max(round(self.config.negatives * len(clear)), _LEAST_NEGATIVES), len(clear))
+        wanted = self.config.balance * drawn / len(clear) * (len(labels) - positives)
+        counts = np.where(labels > 0, np.rint(wanted / np.maximum(positives, 1)).clip(1), drawn == len(clear)).ravel()
+        if drawn < len(clear):
+            chances = np.where(labels @ TOUCHING, _BESIDE_THREAT, 1).ravel()[clear]
+            counts[rng.choice(clear, drawn, replace=False, p=chances / chances.sum())] = 1
+        return np.repeat(rows, counts.astype(int))
 
     def validation_rows(self) -> np.ndarray:
         return self._rows(self.held_out)
@@ -90,10 +99,10 @@ class _Losses(nn.Module):
         return self
 
 
-class _FastLosses(_Losses):
-    def __init__(self, width: int) -> None:
+class HeadLosses(_Losses):
+    def __init__(self, head: nn.Module) -> None:
         super().__init__()
-        self.head = FastHead(width)
+        self.head = head
 
     def logits(self, batch: Batch) -> Tensor:
         return self.head(batch["features"].float().permute(0, 1, 4, 2, 3), batch["masks"] / 255, batch["rcv"])
@@ -103,14 +112,14 @@ class _FastLosses(_Losses):
 class FastTask(ZoneTask):
     feature_files: list[str]  # one for each scan
 
-    def untrained(self) -> _FastLosses:
-        return _FastLosses(self.config.width)
+    def untrained(self) -> HeadLosses:
+        return HeadLosses(FAST_HEADS[self.config.head](self.config.width))
 
     def member(self, ensemble: Weights, fold: int) -> Weights:
         return {f"head.{name}": it for name, it in within(ensemble, f"members.0.heads.{fold}").items()}
 
     def read(self, scans: np.ndarray, zones: np.ndarray) -> Batch:
-        return Records(self.feature_files, features.RECORD).read(zip(scans, zones))
+        return Records(self.feature_files, features.record("fast")).read(zip(scans, zones))
 
     def augment(self, batch: Batch) -> Batch:
         shown = torch.randperm(batch["rcv"].shape[1])[:-_DROPPED_VIEWS].sort().values

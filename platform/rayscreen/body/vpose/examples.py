@@ -17,9 +17,7 @@ def simulated_turn(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     truth = swayed(as_seen(skeleton(rng), VIEWS), sway(VIEWS, rng) * rng.uniform(0.3, 3.5))
     shape, sideways = truth.shape[:2], view_axes(VIEWS)[:, 1:] ** 4  # where limbs hide each other
     spread = np.exp(rng.uniform(0.7, 2.8) + rng.normal(0, 0.35, shape[1])) * (1 + rng.uniform(0, 1.5) * sideways)
-    # A detector can also be wrong in the same way in every view, which only a knowledge of bodies can mend.
-    bias = 18 * rng.random() ** 2 * rng.standard_t(3, (shape[1], 3)) * (1, 0.6, 1)
-    detected = (truth + as_seen(bias, VIEWS))[..., :2] + spread[..., None] * rng.standard_t(4, (*shape, 2))
+    detected = truth[..., :2] + spread[..., None] * rng.standard_t(4, (*shape, 2))
     wrong = rng.random((2, *shape, 1)) < 0.1 * rng.random() ** 2 * (1 + sideways[..., None])
     detected = np.where(wrong[0], detected[:, MIRROR], detected) + wrong[1] * rng.normal(0, 110, (*shape, 2))
     error = np.linalg.norm(detected - truth[..., :2], axis=-1) * np.exp(rng.normal(0, 0.9, shape))

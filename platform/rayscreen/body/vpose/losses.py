@@ -6,8 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from rayscreen.body.geometry import AT, SIDES
-from rayscreen.body.vpose.network import turned
+from rayscreen.body.geometry import AT, SIDES, VIEWS, view_axes
 
 # Each bone's frame: its pivot, the joint that gives its axis, one that gives its plane, and its free end.
 _SIDED = {
@@ -53,7 +52,8 @@ def _ratios(lengths: Tensor) -> Tensor:
 
 def pose_consistency(pose: Tensor) -> Tensor:
     """Equation 3, for (turns, views, landmarks, 3) as each view sees it."""
-    frontal = turned(pose, -1)
+    (cos, sin), (x, y, z) = pose.new_tensor(view_axes(VIEWS)).T[..., None], pose.unbind(-1)
+    frontal = torch.stack([x * cos - z * sin, y, x * sin + z * cos], -1)
     return torch.stack([(frontal - frontal.roll(step, 1)).norm(dim=-1).mean() for step in _SECONDARY]).mean()
 
 

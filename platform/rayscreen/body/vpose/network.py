@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from rayscreen.body.geometry import AT, BONES, LANDMARKS, VIEWS, view_axes
+from rayscreen.body.geometry import AT, BONES, LANDMARKS
 from rayscreen.body.vpose.config import VPoseConfig
 
 _ROOT, _POINTS = AT["pelvis"], len(LANDMARKS)
@@ -25,22 +25,10 @@ class Lifted(NamedTuple):
         return (self.pose * self.scale.detach() + self.root)[..., :2]
 
 
-def _whole(channels: int) -> nn.Sequential:
-    inputs = 4 * _POINTS
-    layers = [nn.BatchNorm1d(inputs), nn.Linear(inputs, channels), nn.SiLU(), nn.Linear(channels, channels), nn.SiLU()]
-    return nn.Sequential(*layers, nn.Linear(channels, 3 * _POINTS))
-
-
 def size_of(pose: Tensor) -> Tensor:
     """(..., 1, 1): 1 for an average person."""
     lengths = (pose[..., _ENDS[:, 0], :] - pose[..., _ENDS[:, 1], :]).norm(dim=-1, keepdim=True)
     return lengths.sum(-2, keepdim=True) / _USUAL_MM
-
-
-def turned(pose: Tensor, sense: int = 1) -> Tensor:
-    """From the first view's axes to each view's own, or with a `sense` of -1 back; on (turns, views or 1, points, 3)."""
-    (cos, sin), (x, y, z) = pose.new_tensor(view_axes(VIEWS) * (1, sense)).T[..., None], pose.unbind(-1)
-    return torch.stack([x * cos + z * sin, y + 0 * cos, z * cos - x * sin], -1)
 
 
 def _layer(inputs: int, outputs: int, width: int, dilation: int, dropout: float) -> nn.Sequential:
@@ -55,13 +43,11 @@ class VPose(nn.Module):
     def __init__(self, config: VPoseConfig) -> None:
         super().__init__()
         channels, dropout, self.anchored = config.channels, config.dropout, config.anchored
-        self.expand = _layer(_POINTS * (7 if self.anchored else 3), channels, 3, 1, dropout)
+        self.expand = _layer(_POINTS * (5 if self.anchored else 3), channels, 3, 1, dropout)
         self.blocks = nn.ModuleList(
             nn.Sequential(_layer(channels, channels, 3, 3**depth, dropout), _layer(channels, channels, 1, 1, dropout))
             for depth in range(1, round(math.log(config.frames, 3)))
         )
-        # The pose as one rigid body, in the first view's axes, is where its proportions are plainest.
-        self.whole = _whole(2 * channels) if self.anchored else None
         self.shrink = nn.Conv1d(channels, 3 * _POINTS + 1, 1)
         nn.init.normal_(self.shrink.weight, std=1e-3)
         # An anchored network can also pass on each joint's own offset, as far as it trusts it.
@@ -71,7 +57,7 @@ class VPose(nn.Module):
         root = rigid[:, :, _ROOT, None]
         offsets = torch.tanh((detected - rigid[..., :2]) / (2 * _NUDGE_MM)) * 2
         if self.anchored:
-            shown = [offsets, offsets.norm(dim=-1, keepdim=True), (rigid - root) / _REACH_MM]
+            shown = [offsets, offsets.norm(dim=-1, keepdim=True), (rigid - root)[..., :1] / _REACH_MM]
         else:
             root = torch.cat([detected[:, :, _ROOT, None], root[..., 2:]], -1)
             shown = [(detected - root[..., :2]) / _REACH_MM]
@@ -80,14 +66,10 @@ class VPose(nn.Module):
             x = x + block(x)
         outputs = self.shrink(x).transpose(1, 2)
         pose, scale = outputs[..., 1:].unflatten(2, (_POINTS, 3)), (0.1 * outputs[..., :1, None]).exp()
-        if self.trust is None or self.whole is None:
+        if self.trust is None:
             return Lifted(_REACH_MM * pose, scale, root)
         own = (self.trust(x).transpose(1, 2).unflatten(2, (_POINTS, 2)) - 2).sigmoid() * offsets
-        skeleton = torch.cat([(rigid - root)[:, 0], offsets.norm(dim=-1, keepdim=True).mean(1)], -1)
-        pose, scale = (
-            pose + turned(self.whole(skeleton.flatten(1)).unflatten(1, (1, _POINTS, 3))),
-            size_of(rigid) * scale,
-        )
+        scale = size_of(rigid) * scale
         return Lifted(
             (rigid - root + _NUDGE_MM * (pose + nn.functional.pad(own, (0, 1)))) / scale.detach(), scale, root
         )

@@ -1,5 +1,7 @@
 """Which of the 16 views show each zone."""
 
+import numpy as np
+
 from rayscreen.body.geometry import VIEWS, ZONES
 
 
@@ -23,6 +25,13 @@ SHOWN: dict[int, tuple[int, ...]] = {
 # The order of a scan's crops. Those of one view overlap, so side by side they compress to a fifth.
 PAIRS = tuple((zone, view) for view in range(VIEWS) for zone in ZONES if view in SHOWN[zone])
 CROP_OF = {pair: index for index, pair in enumerate(PAIRS)}
+
+# The zones whose polygons overlap by a mean IoU above 0.02, so that a threat in one shows in the other's mask.
+_OVERLAPS = {
+    1: (2, 5, 17), 2: (4,), 3: (4, 5, 17), 5: (6, 7, 17), 6: (7, 8, 9, 10, 17), 7: (8, 9, 10, 17),
+    8: (9, 10, 11), 9: (10, 11, 12), 10: (12,), 11: (12, 13), 12: (14,), 13: (14, 15), 14: (16,), 15: (16,),
+}  # fmt: skip
+TOUCHING = np.array([[max(a, b) in _OVERLAPS.get(min(a, b), ()) for a in ZONES] for b in ZONES])
 
 
 def shown(zone: int, view: int, views: int) -> bool:

@@ -1,7 +1,7 @@
 """What the networks are shown of a pair, the same in training and in screening."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,7 @@ from rayscreen import boxes
 from rayscreen.carrier.association.config import OTHER, CarrierConfig
 from rayscreen.carrier.firearms.framing import white_of
 from rayscreen.detection.views import View, resized, unit_range
+from rayscreen.models.runtime import Function
 
 PART, ENCODER = "pairs", "encoder"
 CANDIDATES = 12  # people nearest to an object, who alone can be its carrier
@@ -59,9 +60,7 @@ def encoder_input(pixels: np.ndarray) -> np.ndarray:
     return unit_range(resized(pixels, size), white_of(pixels))[None]
 
 
-def appearance(
-    encoder: Callable[[np.ndarray], list[np.ndarray]], pixels: np.ndarray, people: np.ndarray, objects: np.ndarray
-) -> np.ndarray:
+def appearance(encoder: Function, pixels: np.ndarray, people: np.ndarray, objects: np.ndarray) -> np.ndarray:
     """From one pass over the photo and (objects, 12, 4) people: the mean features of each object, of where it meets
     each person, and of that person, as (objects, 12, 3 * channels)."""
     image = encoder_input(pixels)

@@ -60,8 +60,9 @@ def train_raadnet(
     run.claim(settings, fingerprint)
 
     tasks = _tasks(settings, truth, fold_of, store, entries, stem, run)
-    for fold, task in enumerate(tasks if start else []):
-        task.start = start and task.member(tensors_of(start.part(PART)), fold % start.card.config["folds"])
+    if start:
+        for fold, task in enumerate(tasks):
+            task.start = task.member(tensors_of(start.part(PART)), fold % start.card.config["folds"])
     outcomes = run.fit([Fit(task, settings.schedule, run.checkpoints(f"fold{n}")) for n, task in enumerate(tasks)])
 
     logits = np.empty_like(truth)
@@ -163,7 +164,7 @@ def _tasks(
     held_out, ids = [fold_of == fold for fold in range(settings.folds)], [entry.id for entry in entries]
     if settings.architecture == "paper":
         return [PaperTask(settings, truth, held, store, ids, stem.state_dict()) for held in held_out]
-    graph = export(stem, [zone_inputs(store.read(ids[0]), slots("fast")[0])[:1]]).graph
+    graph = export(stem, [zone_inputs(store.read(ids[0]), slots("fast")[0])[:1]], [(1,)]).graph
     folder = run.work("features", config.fingerprint([settings.backbone, store.settings]))
     wanted = [(entry.id, storage.join(folder, entry.digest)) for entry in entries]
     files = list(run_each("Extracting features", partial(FeatureWriter, graph, store), wanted))

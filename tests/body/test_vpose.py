@@ -28,7 +28,7 @@ def test_aligned_bones_ignore_place_turn_and_size_and_hold_the_joints_angle(skel
         moved = 1.7 * pose @ torch.tensor(turn.as_matrix(), dtype=torch.float32) + 300
         torch.testing.assert_close(losses.aligned_bones(moved), aligned, atol=2e-3, rtol=0)
     wrist, elbow, shoulder = (pose[AT[f"right_{joint}"]] for joint in ("wrist", "elbow", "shoulder"))
-    assert aligned[0, 0] == pytest.approx(torch.cosine_similarity(wrist - elbow, shoulder - elbow, 0), abs=1e-5)
+    assert abs(aligned[0, 0] - torch.cosine_similarity(wrist - elbow, shoulder - elbow, 0)) < 1e-5
     torch.testing.assert_close(aligned.norm(dim=-1), torch.ones(13))
 
 
@@ -57,8 +57,10 @@ def test_the_priors_are_equations_5_and_6_and_prefer_human_poses(skeletons):
     longer, bent = pose.clone(), pose.clone()
     longer[AT["left_ankle"]] += 0.6 * (pose[AT["left_ankle"]] - pose[AT["left_knee"]])
     bent[AT["left_ankle"]] = 2 * pose[AT["left_knee"]] - pose[AT["left_ankle"]]
-    assert priors.proportion(longer) > priors.proportion(pose) == pytest.approx(priors.proportion(bent), abs=1e-4)
-    assert priors.mobility(bent) > priors.mobility(pose) == pytest.approx(priors.mobility(longer), abs=1e-4)
+    assert (
+        priors.proportion(longer) > priors.proportion(pose) == pytest.approx(priors.proportion(bent).item(), abs=1e-4)
+    )
+    assert priors.mobility(bent) > priors.mobility(pose) == pytest.approx(priors.mobility(longer).item(), abs=1e-4)
 
 
 @pytest.mark.parametrize(("frames", "reached"), [(9, {*range(5), *range(12, 16)}), (27, set(range(16)))])

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from rayscreen.distributed import cluster
+from server import Server
 from support import ROOT, environment, free_port, until
 
 
@@ -63,6 +64,16 @@ def test_a_job_takes_its_verbs_arguments(submit, model, unseen, tmp_path):
 def test_a_job_with_bad_input_fails_and_says_why(submit):
     done = submit[1]("jobs/evaluate.py", "no-model", "no-scans")
     assert done.returncode != 0 and "no-model: is not a model folder" in done.stdout
+
+
+def test_the_command_serves_on_that_head_and_clears_up(head, models, samples, tmp_path):
+    joined = {key: value for key, value in head[1].items() if key.startswith("RAY_")} | {"RAYSCREEN_TOKEN": "mine"}
+    with Server("serve", "--baggage", models["baggage"], "--audit", tmp_path / "audit", **joined) as server:
+        assert server.client.post("/v1/screen/baggage", content=samples["baggage"]["alarm"].read_bytes()).json()[
+            "findings"
+        ]
+        assert server.ready["token"] is None and len(server.processes()) == 1
+    assert server.process.returncode == 0, server.stderr()
 
 
 def test_the_shipped_serve_config_runs_on_that_head(head, models, samples):

@@ -12,7 +12,7 @@ SERVED = """
 import pathlib, sys
 from server import Server
 out = pathlib.Path(sys.argv[1])
-with Server("demo", "--serve", "--out", out, "--scans", 24, "--epochs", 2) as server:
+with Server("demo", "--serve", "--out", out, "--scans", 66, "--epochs", 2) as server:
     places = {"body": "scans/*.aps", "baggage": "bags/test/*.jpg", "carrier": "photos/images/*.jpg"}
     server.client.post("/v1/screen", files={lane: next(out.glob(it)).read_bytes() for lane, it in places.items()})
 """

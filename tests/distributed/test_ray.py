@@ -54,7 +54,7 @@ def test_order_errors_and_impossible_requests(tmp_path):
         squares, workers = zip(*run_each("", lambda: lambda n: (n * n, os.getpid()), range(500)))
         assert squares == tuple(n * n for n in range(500)) and os.getpid() not in workers
         for attempt in (
-            lambda: list(run_each("", lambda: refuse, range(3))),
+            lambda: list(run_each("", lambda: refuse, range(3), few=0)),
             lambda: fit_all([refuse], Hardware(gpu=False), lambda: None),
             lambda: fit_all([print], Hardware(workers=9999, gpu=False), lambda: None),
             lambda: fit_all([print], Hardware(workers=999, gpu=True), lambda: None),

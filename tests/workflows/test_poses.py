@@ -86,7 +86,7 @@ def test_a_coco_heatmap_network_gives_the_limbs_joints(cli, scans, tmp_path):
     maps = 0.8 * np.exp(-((np.arange(72) - x) ** 2 + (np.arange(96)[:, None] - y) ** 2) / 8)
     found = rayscreen.segment(scan, pose=heatmap_network(tmp_path / "coco.onnx", maps))
     limbs = [JOINTS.index(name) for name in COCO[5:]]
-    np.testing.assert_allclose(found.detected[0, limbs], front[limbs], atol=1)
+    np.testing.assert_allclose(found.detected[0, limbs], front[limbs], atol=2.5)  # a third of a cell
     assert not found.usable  # it gave the front's joints for every view
     assert (
         "17 heatmaps" in cli("segment", scan, "--pose", heatmap_network(tmp_path / "few.onnx", maps[:5]), status=2).err

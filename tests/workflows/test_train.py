@@ -10,6 +10,8 @@ import torch
 import rayscreen
 from rayscreen.body.labels import ZoneTable, read_labels, read_probabilities
 from rayscreen.body.raadnet.config import PRESETS
+from rayscreen.body.screener import BodyScreener
+from rayscreen.models.folder import ModelFolder
 from rayscreen.training.checkpoints import Checkpoint
 
 pytestmark = pytest.mark.usefixtures("fit_here", "stem")
@@ -42,9 +44,14 @@ def test_the_export_scores_a_scan_as_training_did(model, scans):
         logits = np.concatenate([network(*zone_inputs(crops, which))[0] for which in slots("fast")], axis=1)
         folds = sigmoid(calibration["slope"] * logits + calibration["intercept"])
         np.testing.assert_allclose(folds[fold], out_of_fold[scan], atol=0.005)
-        np.testing.assert_allclose(
-            folds.mean(axis=0), rayscreen.load(model).screen(scans / f"{scan}.aps").zones, atol=1e-5
-        )
+        together = sigmoid(calibration["slope"] * logits.mean(axis=0) + calibration["intercept"])
+        np.testing.assert_allclose(together, rayscreen.load(model).screen(scans / f"{scan}.aps").zones, atol=1e-5)
+
+    # A card that lacks the key is of a model that was calibrated and measured as the mean of its probabilities.
+    stored = ModelFolder.open(model)
+    keys = {key: it for key, it in stored.card.config.items() if key not in ("average", "negatives", "group_by_build")}
+    earlier = BodyScreener(replace(stored, card=replace(stored.card, config=keys)))
+    np.testing.assert_allclose(folds.mean(axis=0), earlier.screen(scans / f"{scan}.aps").zones, atol=1e-5)
 
 
 def test_resume_adds_epochs_and_refuses_changes(cli, six, tmp_path):

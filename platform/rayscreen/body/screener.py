@@ -49,7 +49,7 @@ class BodyScreener(Screener):
         self.scanner = read_scanner(scanner or from_plain(model.card.preprocessing["scanner"], Scanner))
         available = [name.removesuffix(".onnx") for name in model.card.files]
         self._estimate = estimator.PoseEstimator(self.networks, available, model.card.preprocessing["refine"])
-        self._explain = explain
+        self._config, self._explain = from_plain(model.card.config, RaadNetConfig), explain
 
     @property
     def stages(self) -> dict[str, Stage]:
@@ -61,7 +61,7 @@ class BodyScreener(Screener):
 
         if part == estimator.PART:
             return PoseGraph(PoseNet())
-        return Ensemble.untrained(from_plain(self.model.card.config, RaadNetConfig)) if part == PART else None
+        return Ensemble.untrained(self._config) if part == PART else None
 
     def segment(self, sources: Sequence[Source]) -> list[Segmented | Result]:
         return [self._segment_one(source) for source in sources]
@@ -82,10 +82,12 @@ class BodyScreener(Screener):
 
     def _classify_one(self, item: Segmented) -> Result:
         # Zone by zone, the stem's activations stay in the processor's cache.
-        zones, ensemble = slots(self.model.card.config["architecture"]), self.networks(PART)
+        zones, ensemble = slots(self._config.architecture), self.networks(PART)
         logits = np.hstack(list(self.map(lambda which: ensemble(*zone_inputs(item.crops, which))[0], zones)))
         if not np.isfinite(logits).all():
             return self.result(item.input, doubt="the model gave no finite score", simulated_input=item.simulated)
+        if self._config.average == "logits":
+            logits = logits.mean(axis=0, keepdims=True)
         folds = calibrated(logits, self.calibration)  # (folds, 17)
         scores = tuple(folds.mean(axis=0).clip(EPSILON, 1 - EPSILON).round(7).tolist())
         alarms = [ZoneFinding(THREAT, score, zone) for zone, score in zip(ZONES, scores) if score >= self.threshold]

@@ -16,10 +16,16 @@ _BOOTSTRAP_CONFIG = "ray_bootstrap_config.yaml"
 _OBJECT_BYTES = 2**28  # actors read and write files themselves, so next to nothing passes through the object store
 
 _log = logging.getLogger(__name__)
+_private = False
 
 
 def is_connected() -> bool:
     return "ray" in sys.modules and sys.modules["ray"].is_initialized()
+
+
+def is_joined() -> bool:
+    """To a cluster that the user started, where work belongs however little it is."""
+    return is_connected() and not _private
 
 
 def connect(object_bytes: int = _OBJECT_BYTES) -> None:
@@ -46,6 +52,8 @@ def _join(address: str) -> None:
 
 
 def _start_private(object_bytes: int) -> None:
+    global _private
+    _private = True
     os.environ.update(offline_switches())
     os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
     os.environ.setdefault("GOMP_SPINCOUNT", "2000")  # PyTorch's idle threads would spin on the data loader's core

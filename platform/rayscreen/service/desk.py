@@ -4,6 +4,7 @@ import asyncio
 import logging
 import uuid
 from collections.abc import AsyncIterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -29,6 +30,7 @@ class Desk:
     def __init__(self, site: Site, stages: Stages) -> None:
         self._admission = Admission()
         self.metrics = Metrics(self._admission)
+        self._writers = ThreadPoolExecutor(8)  # of its own, so that a stalled disk holds up nothing else
         self.replace(site, stages)
 
     def replace(self, site: Site, stages: Stages) -> None:
@@ -88,9 +90,9 @@ class Desk:
         request_id = str(uuid.uuid4())
         entry = audit.record(request_id, received.reference, decision, reasons, parts)
         try:
-            await asyncio.wait_for(asyncio.to_thread(self.site.audit.append, entry), _LOGGING_S)
+            await asyncio.wait_for(asyncio.wrap_future(self._writers.submit(self.site.audit.append, entry)), _LOGGING_S)
         except Exception as error:
-            _log.error("A decision could not be logged: %s", error)
+            _log.error("A decision could not be logged: %s", str(error) or "it took too long")
             raise unavailable("the decision could not be written to the audit log, so it is withheld") from None
         for part in parts:
             self.metrics.decisions.labels(part.result.lane, part.result.decision).inc()

@@ -11,6 +11,7 @@ from ray import serve
 from ray.serve.config import AutoscalingConfig
 from ray.serve.handle import DeploymentHandle
 
+from rayscreen.config import require
 from rayscreen.distributed import cluster
 from rayscreen.io.errors import InputError
 from rayscreen.service.access import RETRY_AFTER_S
@@ -21,7 +22,7 @@ from rayscreen.service.routes import create_app
 from rayscreen.service.site import TOKEN, Site, find_token
 from rayscreen.service.stage import Chunks, Failed, stage_name
 
-_STATUS_EVERY_S = 1
+_STATUS_EVERY_S, _STATUS_WITHIN_S = 1, 10
 
 
 class Handles:
@@ -30,7 +31,8 @@ class Handles:
     def __init__(self, handles: dict[str, DeploymentHandle]) -> None:
         self._handles = handles
         self._run_of = cache(lambda stage: handles[stage].run)  # made once, and within the event loop
-        self._counted, self._counted_at = dict[str, int](), -math.inf
+        self._counting: asyncio.Task[dict[str, int]] | None = None
+        self._asked = 0.0
 
     async def run(self, stage: str, served: bytes, item: Any, alone: bool) -> Any:
         response = self._run_of(stage).remote(served, item, alone)
@@ -44,13 +46,21 @@ class Handles:
         return await self._handles[stage].preview.remote(data, max_pixels)
 
     async def replicas(self) -> dict[str, int]:
-        if time.monotonic() - self._counted_at > _STATUS_EVERY_S:
-            applications = (await asyncio.to_thread(serve.status)).applications
-            for stage, handle in self._handles.items():
-                known = applications[handle.app_name].deployments if handle.app_name in applications else {}
-                self._counted[stage] = known[stage].replica_states.get("RUNNING", 0) if stage in known else 0  # type: ignore[call-overload]
-            self._counted_at = time.monotonic()
-        return self._counted
+        """One question to the controller at a time, and at most one a second, since anyone may ask for readiness."""
+        if self._counting is None or (self._counting.done() and time.monotonic() - self._asked > _STATUS_EVERY_S):
+            self._counting, self._asked = asyncio.create_task(asyncio.to_thread(self._count)), time.monotonic()
+        try:
+            return await asyncio.wait_for(asyncio.shield(self._counting), _STATUS_WITHIN_S)
+        except Exception:  # the cluster is gone
+            return dict.fromkeys(self._handles, 0)
+
+    def _count(self) -> dict[str, int]:
+        applications = serve.status().applications
+        states: dict[str, Any] = {
+            stage: applications[handle.app_name].deployments[stage].replica_states
+            for stage, handle in self._handles.items()
+        }
+        return {stage: counts.get("RUNNING", 0) for stage, counts in states.items()}
 
 
 @serve.ingress()
@@ -90,6 +100,9 @@ def bind_stages(site: Site) -> dict[str, serve.Application]:
     most = scaling.max_replicas or max(int(sum(cluster.capacity("CPU"))), scaling.min_replicas)
     cpus = _share("CPU", len(stages) * most) if scaling.cpus is None else scaling.cpus
     gpus = _share("GPU", sum(gpu for *_, gpu in stages) * most) if scaling.gpus is None else scaling.gpus
+    for name, needed in (("CPU", cpus * len(stages)), ("GPU", gpus * sum(gpu for *_, gpu in stages))):
+        needed, held = needed * scaling.min_replicas, sum(cluster.capacity(name))
+        require(needed <= held, f"the stages' first replicas need {needed:g} {name}s, and the cluster has {held:g}")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # `metrics_interval_s` is deprecated, but its successor does nothing yet
         return {

@@ -19,6 +19,7 @@ from rayscreen.service.desk import Desk
 from rayscreen.service.dispatch import Stages
 from rayscreen.service.routes import create_app
 from rayscreen.service.site import Site
+from rayscreen.service.stage import stage_name
 
 # For a private cluster, whose processes inherit them. A user's own settings come first.
 _SWITCHES = {
@@ -98,7 +99,7 @@ class Service:
 
         logging.getLogger("ray.serve").setLevel(logging.CRITICAL)
         serve.start(proxy_location="Disabled")
-        self._name, self._applications = f"rayscreen-{socket.gethostname()}-{address.port}", set[str]()
+        self._port, self._applications = address.port, set[str]()
         self._server: uvicorn.Server | None = None
         try:
             self._desk = Desk(site, self._deploy(site))
@@ -109,7 +110,14 @@ class Service:
 
     def replace(self, site: Site) -> None:
         """Requests are answered meanwhile, each wholly by the earlier models or wholly by these."""
+        from ray import serve
+
         self._desk.replace(site, self._deploy(site))
+        for name in self._applications - {
+            self._named(stage_name(lane, it)) for lane in site.lanes for it in site.lanes[lane].stages
+        }:
+            serve.delete(name)
+            self._applications.remove(name)
 
     def stop(self) -> None:
         """Requests that have been admitted are answered first."""
@@ -118,8 +126,14 @@ class Service:
         if self._server:
             self._server.should_exit = True
             self._thread.join()
-        for name in self._applications if os.environ.get("RAY_ADDRESS") else ():  # a private cluster just ends
-            serve.delete(name)
+        if os.environ.get("RAY_ADDRESS"):  # a private cluster just ends
+            for name in self._applications:
+                serve.delete(name)
+            if not serve.status().applications:
+                serve.shutdown()
+
+    def _named(self, stage: str) -> str:
+        return f"rayscreen-{socket.gethostname()}-{self._port}-{stage}"
 
     def _deploy(self, site: Site) -> Stages:
         from ray import serve
@@ -127,7 +141,7 @@ class Service:
         from rayscreen.service.graph import Handles, bind_stages
 
         stages = bind_stages(site)
-        targets = [serve.RunTarget(it, name=f"{self._name}-{stage}", route_prefix=None) for stage, it in stages.items()]
+        targets = [serve.RunTarget(it, name=self._named(stage), route_prefix=None) for stage, it in stages.items()]
         self._applications |= {target.name for target in targets}
         try:
             return Handles(dict(zip(stages, serve.run_many(targets))))

@@ -21,7 +21,7 @@ def run_each(
     """The outputs in the items' order. `start` makes the function to apply, once in each process."""
     if not items:
         return
-    on_ray = len(items) > few or cluster.is_connected()
+    on_ray = len(items) > few or cluster.is_joined()
     finished = map_on_actors(start, items) if on_ray else enumerate(map(start(), items))
     early: dict[int, Output] = {}
     passed_on = 0

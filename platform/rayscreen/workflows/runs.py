@@ -107,6 +107,8 @@ class Run:
             for key, same in (("data", begun["data"] == data_fingerprint), ("config", earlier == settings)):
                 if not same:
                     raise InputError(f"cannot be resumed: the {key} has changed; --overwrite starts afresh", self.out)
+            if settings.schedule.epochs <= begun["config"]["schedule"].get("epochs", 0):
+                return  # fewer may yet be refused
         else:
             for folder in fits:
                 storage.remove(self.checkpoints(folder))

@@ -11,7 +11,7 @@ from rayscreen.body.geometry import PIXEL_MM
 from rayscreen.body.scans.scan import Scanner
 from rayscreen.body.simulator.clothing import dress
 from rayscreen.body.simulator.people import draw_person, stand
-from rayscreen.body.simulator.render import Optics, Surface
+from rayscreen.body.simulator.render import STYLES, Surface
 from rayscreen.body.simulator.tubes import build_body
 from rayscreen.io import storage
 from support import tsa_bytes
@@ -58,7 +58,9 @@ def test_a_volume_is_projected_into_views_that_show_the_person(tmp_path):
     x, y, z = np.concatenate([tube.points().reshape(3, -1) for tube in body.values()], axis=1)
     echoes = np.zeros((330, 256, 256), "f4")
     height, depth, width = 329 - y / (2 * PIXEL_MM[1]), 128 + z / (2 * PIXEL_MM[0]), 128 + x / (2 * PIXEL_MM[0])
-    echoes[height.clip(0).astype(int), depth.astype(int), width.astype(int)] = Surface(body, Optics.draw(rng)).specular
+    echoes[height.clip(0).astype(int), depth.astype(int), width.astype(int)] = Surface(
+        body, STYLES["usual"].optics(rng)
+    ).specular
     volume = (20000 * gaussian_filter(echoes, 0.7) + rng.rayleigh(60, echoes.shape)).astype(np.uint16)
     (tmp_path / "a.a3d").write_bytes(tsa_bytes(volume, volume=True))
 

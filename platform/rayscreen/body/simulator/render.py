@@ -38,6 +38,9 @@ class Style:
     sway: float = 1.0
     ghost: float = 0.0  # the strength of a second echo, off the booth's wall
 
+    def optics(self, rng: np.random.Generator) -> Optics:
+        return Optics(*rng.uniform(self.least, self.most).tolist())
+
 
 STYLES = {
     "usual": Style((0.55, 0.3, 0.03, 600, 0.5, 0.05, 0.014), (0.9, 0.55, 0.1, 1800, 0.95, 0.16, 0.03)),
@@ -90,7 +93,7 @@ def render(
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, dict[int, dict[int, list[float]]]]:
     """Upright uint16 frames, and each threat's box in pixels by zone and by view in which it is lit."""
-    optics = Optics(*rng.uniform(style.least, style.most).tolist())
+    optics = style.optics(rng)
     surface = Surface(body, optics)
     (cloth_x, cloth_y, cloth_z), cloth_brightness = fabric
     cloth_rows = _row_starts(cloth_y)

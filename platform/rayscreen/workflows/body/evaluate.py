@@ -85,7 +85,7 @@ def _by_person(scored: Scored, ids: list[str], table: ZoneTable) -> tuple[dict[s
     groups = {name: breakdown(scored, people, cells) for name, cells in columns.items()}
     metrics = scored.metrics() | {
         "intervals": intervals(scored, people),
-        "groups": {k: v for k, v in groups.items() if v},
+        "groups": {k: v for k, v in groups.items() if v and len(v) > 1},
     }
     notices = [f"The ranges are 95% intervals over {people.max() + 1} people."]
     if not all(scan in table.people for scan in ids):

@@ -2,7 +2,8 @@
 
     python benchmarks/serving.py MODEL SCAN [--baggage MODEL --carrier MODEL]
 
-The other lanes, if given, are served and idle. The client runs on the same cores as the service.
+The other lanes, if given, are served and idle. The client runs on the same cores as the service. The two sides take
+turns, so that a drift in the machine's speed meets both, and the service is frozen while the bare processes run.
 """
 
 import argparse
@@ -25,7 +26,7 @@ from common import print_table, verdict
 from server import Server
 from support import until
 
-CORES, SECONDS, CLIENTS = len(os.sched_getaffinity(0)), 10, 8
+CORES, ROUNDS, SECONDS, CLIENTS = len(os.sched_getaffinity(0)), 4, 4, 8
 
 
 def durations(call: Callable[[], object], seconds: float) -> list[float]:
@@ -63,12 +64,16 @@ def per_second(runs: list[list[float]]) -> float:
     return sum(len(times) / sum(times) for times in runs)
 
 
-def bare(model: str, data: bytes) -> tuple[float, float, float]:
-    """Median seconds on all cores and on one, and scans a second from a process on each core."""
+def bare(server: Server, model: str, data: bytes, count: int, threads: int, seconds: float) -> list[list[float]]:
     pool = partial(ProcessPoolExecutor, mp_context=multiprocessing.get_context("spawn"))
-    alone = (side_by_side(pool, 1, partial(in_process, model, data, threads, SECONDS / 4)) for threads in (CORES, 1))
-    medians = [statistics.median(times) for (times,) in alone]
-    return *medians, per_second(side_by_side(pool, CORES, partial(in_process, model, data, 1, SECONDS)))
+    frozen = server.processes()
+    for process in frozen:
+        process.suspend()
+    try:
+        return side_by_side(pool, count, partial(in_process, model, data, threads, seconds))
+    finally:
+        for process in frozen:
+            process.resume()
 
 
 def main() -> None:
@@ -77,18 +82,18 @@ def main() -> None:
     parser.add_argument("scan", type=Path)
     given, others = parser.parse_known_args()
     data = given.scan.read_bytes()
-    before = bare(given.model, data)  # before and after, so that no idle service slows the baseline
     with (
         TemporaryDirectory() as work,
         Server("serve", "--body", given.model, *others, "--audit", f"{work}/log") as server,
     ):
+        alone, loaded = partial(bare, server, given.model, data), partial(side_by_side, ThreadPoolExecutor, CLIENTS)
         over_http(server, data, 2)
         latency = statistics.median(over_http(server, data, SECONDS))
-        loaded = partial(side_by_side, ThreadPoolExecutor, CLIENTS)
+        all_cores, one_core = (statistics.median(alone(1, threads, 2)[0]) for threads in (CORES, 1))
         until(lambda: loaded(partial(over_http, server, data, 3)) and server.running("body-classify") == CORES)
-        loaded(partial(over_http, server, data, 3))
-        rate = per_second(loaded(partial(over_http, server, data, 2 * SECONDS)))
-    all_cores, one_core, bare_rate = map(statistics.mean, zip(before, bare(given.model, data)))
+        loaded(partial(over_http, server, data, SECONDS))
+        turns = [(alone(CORES, 1, SECONDS), loaded(partial(over_http, server, data, SECONDS))) for _ in range(ROUNDS)]
+    bare_rate, rate = (statistics.mean(map(per_second, side)) for side in zip(*turns))
     print_table(
         ["", "median latency", "scans a second"],
         [

@@ -22,7 +22,7 @@ class RaadNetConfig:
     backbone: str = "timm/mobilenetv2_100.ra_in1k"  # a model hub name, a safetensors file or its folder
     # These defaults are what a card or a checkpoint means by lacking the key. The presets have their own.
     head: Literal["plain", "gated"] = "plain"  # of the fast architecture
-    # A mean of probabilities alarms where any one fold is fairly sure, and so more often than the threshold was set for.
+    # A mean of probabilities alarms where any one fold is fairly sure: more often than the threshold was set for.
     average: Literal["probabilities", "logits"] = "probabilities"
     negatives: float = 1.0  # the share of clear zones in an epoch
     group_by_build: bool = False  # scans that name no Person share a fold with those of like measurements

@@ -7,6 +7,8 @@ from PIL import Image
 
 from rayscreen.body.labels import read_labels
 from rayscreen.cli.main import app
+from rayscreen.models.folder import ModelFolder
+from rayscreen.workflows.demo import demo_models
 from support import ROOT, rayscreen
 
 
@@ -54,6 +56,11 @@ def test_help_needs_nothing_heavy():
     assert "cyclopts" in imported and not re.search(r"\| +(numpy|torch|ray|cv2)$", imported, re.MULTILINE)
 
 
-def test_the_demo_prints_its_metrics_and_its_samples_results(cli, fit_here, stem, tmp_path):
+def test_the_demo_prints_its_results_and_then_trains_only_the_lanes_that_it_lacks(
+    cli, fit_here, stem, encoder, tmp_path
+):
     summary = json.loads(cli("demo", "--out", tmp_path, "--scans", 12, "--epochs", 1, "--json").out)
     assert (summary["scans"], summary["seen_in_training"], len(summary["results"])) == (4, 0, 4)
+    cards = {lane: ModelFolder.open(url).card for lane, url in demo_models(str(tmp_path), 12, 1).items()}
+    assert [card.lane for card in cards.values()] == list(cards) and cards["body"].id == summary["model"]["id"]
+    assert {lane: ModelFolder.open(url).card for lane, url in demo_models(str(tmp_path), 12, 2).items()} == cards

@@ -4,6 +4,8 @@ import shutil
 import subprocess
 import sys
 
+from rayscreen.models.folder import ModelFolder
+from rayscreen.workflows.demo import mark
 from support import ROOT, environment, unavailable
 
 # In a network namespace with only loopback, an attempt to reach out is seen by strace but goes nowhere.
@@ -13,17 +15,20 @@ import pathlib, sys
 from server import Server
 out = pathlib.Path(sys.argv[1])
 with Server("demo", "--serve", "--out", out, "--scans", 66, "--epochs", 2) as server:
-    places = {"body": "scans/*.aps", "baggage": "bags/test/*.jpg", "carrier": "photos/images/*.jpg"}
-    server.client.post("/v1/screen", files={lane: next(out.glob(it)).read_bytes() for lane, it in places.items()})
+    files = zip(("body", "baggage", "carrier"), [next(out.glob("scans/*.aps")), *sys.argv[2:]])
+    server.client.post("/v1/screen", files={lane: open(path, "rb") for lane, path in files})
 """
 
 
-def test_the_whole_demo_and_its_service_connect_to_nothing_but_loopback(stem, encoder, tmp_path):
+def test_the_whole_demo_and_its_service_connect_to_nothing_but_loopback(models, samples, tmp_path):
     if not (shutil.which("strace") and shutil.which("unshare")) or subprocess.run([*ISOLATED, "true"]).returncode:
         unavailable("strace, ip and network namespaces")
     trace, out = tmp_path / "trace", tmp_path / "demo"
     strace = ("strace", "-f", "--seccomp-bpf", "-qq", "-e", "trace=connect,sendto,sendmsg,sendmmsg", "-s0", "-o", trace)
-    script = [sys.executable, "-c", SERVED, out]
+    for lane in ("baggage", "carrier"):  # as an earlier demo would have left them
+        stored = ModelFolder.open(models[lane])
+        mark(ModelFolder.write(str(out / f"{lane}-model"), stored.card, stored.parts()))
+    script = [sys.executable, "-c", SERVED, out, samples["baggage"]["alarm"], samples["carrier"]["alarm"]]
     env = environment(PYTHONPATH=str(ROOT / "tests"))
     done = subprocess.run([*ISOLATED, *strace, *script], env=env, capture_output=True, text=True, timeout=800)
     assert done.returncode == 0, done.stderr

@@ -113,9 +113,8 @@ class Service:
         from ray import serve
 
         self._desk.replace(site, self._deploy(site))
-        for name in self._applications - {
-            self._named(stage_name(lane, it)) for lane in site.lanes for it in site.lanes[lane].stages
-        }:
+        kept = {self._named(stage_name(lane, it)) for lane in site.lanes for it in site.lanes[lane].stages}
+        for name in self._applications - kept:
             serve.delete(name)
             self._applications.remove(name)
 
@@ -125,7 +124,10 @@ class Service:
 
         if self._server:
             self._server.should_exit = True
-            self._thread.join()
+            # Idle TLS clients would be waited for too, for half a minute.
+            while self._thread.is_alive():
+                self._thread.join(0.5)
+                self._server.force_exit = not self._server.server_state.tasks
         if os.environ.get("RAY_ADDRESS"):  # a private cluster just ends
             for name in self._applications:
                 serve.delete(name)

@@ -41,8 +41,8 @@ def _is_trained(model: str) -> bool:
     """By the demo. Any other model there is refused, since it would be lost."""
     if not storage.exists(storage.join(model, CARD)):
         return False
-    card, mark = ModelFolder.open(model).card, storage.join(model, _MARK)
-    marked = storage.exists(mark) and storage.read_bytes(mark) == card.id.encode()
+    card, url = ModelFolder.open(model).card, storage.join(model, _MARK)
+    marked = storage.exists(url) and storage.read_bytes(url) == card.id.encode()
     if not (marked or (card.simulated and Simulation(_TRAINING_SEED).scan_id(0) in card.data.get("folds", ()))):
         raise InputError("holds a model that the demo did not train; give it another --out", model)
     return True
@@ -79,8 +79,13 @@ def demo_models(out: str, scans: int, epochs: int) -> dict[str, str]:
         if lane in missing:
             with tempfile.TemporaryDirectory(prefix="rayscreen-") as scratch:
                 made = make(scratch, out, Run(models[lane], overwrite=True), max(scans // 2, 12), math.ceil(epochs / 2))
-            storage.write(storage.join(made.url, _MARK), made.card.id.encode())
+            mark(made)
     return models
+
+
+def mark(model: ModelFolder) -> None:
+    """As the demo's own."""
+    storage.write(storage.join(model.url, _MARK), model.card.id.encode())
 
 
 def _baggage(scratch: str, out: str, run: Run, count: int, epochs: int) -> ModelFolder:

@@ -33,6 +33,8 @@ def test_joints_are_written_and_scored_in_mm(cli, unseen, tmp_path):
     assert json.loads(cli("score", labels, ours, "--json").out)["joints"] == {
         "left_knee": pytest.approx(10 * PIXEL_MM[0])
     }
+    (tmp_path / "empty.csv").touch()
+    assert "empty.csv: has no header" in cli("score", labels, tmp_path / "empty.csv", status=2).err
     assert "lacks labelled keypoints" in cli("score", ours, labels, status=2).err
 
 

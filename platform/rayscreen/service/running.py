@@ -157,6 +157,7 @@ class Service:
             ssl_keyfile=address.tls_key,
             log_level="error",
             ws="none",
+            lifespan="off",
             timeout_keep_alive=90,
             timeout_graceful_shutdown=math.ceil(limits.upload_s + limits.screening_s),
         )

@@ -55,7 +55,7 @@ def score(
 ) -> Evaluation:
     """The predictions' form says what is scored: zones, boxes, pairs or keypoints."""
     require(0 < threshold < 1, "--threshold must lie between 0 and 1")
-    if tables.has_columns(predictions, ("scan", "view", "joint")):
+    if any(tables.has_columns(url, ("scan", "view", "joint")) for url in (predictions, truth)):
         from rayscreen.workflows.body.keypoints import score_keypoints
 
         refuse_options("keypoints", clear=clear, keypoints=keypoints)

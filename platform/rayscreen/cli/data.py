@@ -122,7 +122,10 @@ def segment(
 
         refuse_options("`segment --out`", picture=picture, show_scan=show_scan)
         count, omissions = segment_all(scan, out, Preparation(refine, pose, vpose, scanner))
-        print_json({"out": out, "scans": count}) if json else say(f"{out} holds the joints of {count} scans.")
+        if json:
+            print_json({"out": out, "scans": count})
+        else:
+            say(f"{out} holds the joints of {count} scans.")
         return account_for(omissions)
     from rayscreen.body import segmentation
     from rayscreen.body.zones.picture import draw

@@ -157,6 +157,7 @@ def demo(
         The port to serve on.
     """
     from rayscreen.workflows import demo as workflow
+    from rayscreen.workflows.outcomes import refuse_options
 
     if serve:
         from rayscreen.service import running
@@ -172,6 +173,7 @@ def demo(
             audit=f"{out}/audit.jsonl",
             json=json,
         )
+    refuse_options("the demo without --serve", port=port != 8000)
     done = workflow.demo(out, scans, epochs)
     if json:
         results = [result.to_json() for result in done.results]

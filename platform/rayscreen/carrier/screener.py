@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ class CarrierScreener(DetectionScreener):
 
     @property
     def stages(self) -> dict[str, Stage]:
-        pairing = (self._people.part, *Scorer(self.networks).parts) if self._people else ()
+        pairing = (self._people.part, *self._scorer.parts) if self._people else ()
         return {
             "firearms": Stage(lambda sources: [self._provisional(it) for it in self.detect(sources)], (PART,)),
             "pairs": Stage(self._complete, pairing, gpu=False),
@@ -50,7 +51,11 @@ class CarrierScreener(DetectionScreener):
         """The people, and (firearms, people) scores that are 0 for all but each firearm's likeliest carrier."""
         assert self._people
         people, names = self._people.find(self.networks, pixels), [self.classes[kind] for kind in firearms.classes]
-        return people, Scorer(self.networks)(pixels, people.xyxy, firearms.xyxy, names)
+        return people, self._scorer(pixels, people.xyxy, firearms.xyxy, names)
+
+    @cached_property
+    def _scorer(self) -> Scorer:
+        return Scorer(self.networks)
 
     def _provisional(self, sighting: Sighting) -> Result | Provisional:
         """Every firearm alarms, whether or not anyone holds it. People are looked for only where there is one."""

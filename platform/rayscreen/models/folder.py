@@ -110,13 +110,10 @@ class ModelFolder:
     def part(self, part: str) -> Part:
         return Part(self.read(f"{part}.safetensors"), self.graph(part))
 
-    def _digest(self, name: str) -> str:
+    def read(self, name: str) -> bytes:
         if name not in self.card.files:
             raise InputError(f"is a {self.card.method} model, which has no {name}", self.url)
-        return self.card.files[name]
-
-    def read(self, name: str) -> bytes:
-        digest, url = self._digest(name), storage.join(self.url, name)
+        digest, url = self.card.files[name], storage.join(self.url, name)
         data = storage.read_bytes(url)
         if hashlib.sha256(data).hexdigest() != digest:
             raise InputError(f"is damaged: it is not the file that {CARD} describes", url)

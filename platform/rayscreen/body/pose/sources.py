@@ -46,10 +46,8 @@ class PoseSource:
         url = os.fspath(pose) if pose else None
         file = url if url and not storage.is_folder(url) else None
         model = ModelFolder.open(url) if url and not file else shipped("pose")
-        parts, keypoints = (
-            {name: model.part(name) for name in (PART, coco.PART) if name == PART or model.has(name)},
-            None,
-        )
+        parts = {name: model.part(name) for name in (PART, coco.PART) if name == PART or model.has(name)}
+        keypoints = None
         if file and storage.suffix(file) == ".onnx":
             with blaming(file):
                 coco.check(graph := storage.read_bytes(file, _MAX_GRAPH_BYTES))

@@ -24,10 +24,8 @@ class GatedHead(nn.Module):
         self.to(memory_format=torch.channels_last)
 
     def forward(self, features: Tensor, masks: Tensor, rcv: Tensor) -> Tensor:
-        masks, (gain, offset) = (
-            masks.flatten(0, 1)[:, None],
-            self.region(rcv.flatten(0, 1))[..., None, None].chunk(2, 1),
-        )
+        masks = masks.flatten(0, 1)[:, None]
+        gain, offset = self.region(rcv.flatten(0, 1))[..., None, None].chunk(2, 1)
         x = torch.addcmul(self.outline(masks) + offset, self.first(features.flatten(0, 1)), 1 + gain)
         x = (x + self.second(x)) * masks.to(x.dtype)
         pooled = torch.cat([F.adaptive_max_pool2d(x, 1).flatten(1), 3 * x.mean((2, 3))], 1).reshape(*rcv.shape[:2], -1)

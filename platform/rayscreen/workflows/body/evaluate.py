@@ -73,9 +73,8 @@ def measure(
 
 def _screen_one(screener: BodyScreener, scan: ScanPath) -> tuple[Result, str]:
     (item,) = screener.segment([scan.url])
-    return replace(screener.classify([item])[0], input=scan.given), "" if isinstance(
-        item, Result
-    ) else item.crops.digest()
+    digest = "" if isinstance(item, Result) else item.crops.digest()
+    return replace(screener.classify([item])[0], input=scan.given), digest
 
 
 def _by_person(scored: Scored, ids: list[str], table: ZoneTable) -> tuple[dict[str, Any], list[str]]:

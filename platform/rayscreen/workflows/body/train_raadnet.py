@@ -43,7 +43,9 @@ def train_raadnet(
     """`data` is a crop store, or a folder of scans that is first preprocessed as `preparation` says."""
     settings = run.configure(PRESETS)
     run.check_folder()
-    table, start = require_labels(data, labels), _starting_point(run.starting_point(from_), settings)
+    table = require_labels(data, labels)
+    if start := run.starting_point(from_):
+        _require_same_network(start, settings)
     stem = Stem.pretrained(settings.backbone)
     store, found = _crops(data, run, preparation)
     entries, table, omissions = match_labels(found, table, data)
@@ -61,8 +63,9 @@ def train_raadnet(
 
     tasks = _tasks(settings, truth, fold_of, store, entries, stem, run)
     if start:
+        weights = tensors_of(start.part(PART))
         for fold, task in enumerate(tasks):
-            task.start = task.member(tensors_of(start.part(PART)), fold % start.card.config["folds"])
+            task.start = task.member(weights, fold % start.card.config["folds"])
     outcomes = run.fit([Fit(task, settings.schedule, run.checkpoints(f"fold{n}")) for n, task in enumerate(tasks)])
 
     logits = np.empty_like(truth)
@@ -121,15 +124,13 @@ def _crops(data: str, run: Run, preparation: Preparation | None) -> tuple[CropSt
     return store, store.whole_entries()
 
 
-def _starting_point(model: ModelFolder | None, settings: RaadNetConfig) -> ModelFolder | None:
-    if model and model.card.method != "raadnet":
+def _require_same_network(model: ModelFolder, settings: RaadNetConfig) -> None:
+    if model.card.method != "raadnet":
         raise InputError(f"is a {model.card.method} model, and not one from `train raadnet`", model.url)
-    for key in NETWORK_KEYS if model else ():
-        if model and (theirs := getattr(config.from_plain(model.card.config, RaadNetConfig), key)) != getattr(
-            settings, key
-        ):
+    trained = config.from_plain(model.card.config, RaadNetConfig)
+    for key in NETWORK_KEYS:
+        if (theirs := getattr(trained, key)) != getattr(settings, key):
             raise InputError(f"has another network than these settings; give `{key}: {theirs}` in --config", model.url)
-    return model
 
 
 def _groups(entries: list[Entry], table: ZoneTable, settings: RaadNetConfig) -> tuple[np.ndarray, bool]:

@@ -83,7 +83,7 @@ class Ablated(FastTask):
     validated: np.ndarray | None = None
 
     def untrained(self) -> nn.Module:
-        return PaperLosses(PaperHead(self.config.width).to(memory_format=torch.channels_last_3d))
+        return PaperLosses(PaperHead(self.config.width))
 
     def training_rows(self, rng):
         return np.resize(rng.permutation(super().training_rows(rng)), self.samples)

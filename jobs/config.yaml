@@ -1,6 +1,8 @@
 # What each job runs when it is given no arguments: rayscreen commands, in order.
 # As shipped, each stands alone and works on a few simulated scans. On a cluster of several
 # machines, put in paths that all of them share.
+selftest:
+  - selftest runs
 preprocess:
   - &simulate simulate body runs/jobs/scans --count 24
   - &preprocess preprocess runs/jobs/scans runs/jobs/crops

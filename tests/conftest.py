@@ -109,7 +109,7 @@ def cli(capsys):
     return call
 
 
-def _fit_all_here(fits, hardware, tick):
+def _fit_all_here(fits, *_):
     for fit in fits:
         fit("cpu")
 
@@ -175,7 +175,7 @@ def firearm_model(photos, once) -> Path:
 @pytest.fixture(scope="session")
 def encoder() -> None:
     try:
-        with pretrained_folder("facebook/dinov2-small", "backbone"):
+        with pretrained_folder("facebook/dinov2-small"):
             pretrained_weights("timm/resnet18.a1_in1k", {})
     except InputError as error:
         unavailable(f"the pretrained encoder: {error}")
@@ -186,6 +186,14 @@ def carrier_model(photos, firearm_model, encoder, once) -> Path:
     """The whole chain, trained through the command line on two DDP workers."""
     options = ("--firearm", firearm_model, "--workers", 2)
     return once("carrier_model", lambda folder: rayscreen("train", "carrier", photos, folder, *options))
+
+
+@pytest.fixture(scope="session")
+def small_data(tmp_path_factory) -> dict[str, str]:
+    """For each method of training."""
+    from rayscreen.workflows.samples import simulate
+
+    return simulate(str(tmp_path_factory.mktemp("small")))
 
 
 @pytest.fixture(scope="session")

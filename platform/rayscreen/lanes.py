@@ -15,7 +15,7 @@ LANES = tuple(_SCREENERS)
 
 
 def load(model: storage.Location, **options: Any) -> Screener:
-    """Open a model folder. Its options are `threshold`, `allow_simulated` and, for scans, `scanner` and `explain`."""
+    """Open a model folder. Options: `threshold`, `allow_simulated`, `gpu`, and for scans `scanner` and `explain`."""
     return screener_for(ModelFolder.open(model), **options)
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rayscreen.config import require
-from rayscreen.io.errors import InputError
+from rayscreen.io.errors import InputError, Outage
 from rayscreen.models.folder import ModelFolder
 from rayscreen.models.runtime import Networks
 from rayscreen.results import Finding, ModelRef, Result
@@ -31,14 +31,16 @@ class Provisional:
 
 
 class Screener(ABC):
-    def __init__(self, model: ModelFolder, *, threshold: float | None = None, allow_simulated: bool = False) -> None:
+    def __init__(
+        self, model: ModelFolder, *, threshold: float | None = None, allow_simulated: bool = False, gpu: bool = False
+    ) -> None:
         card = model.card
         if card.calibration is None or card.operating_point is None:
             raise InputError(f"is a {card.method} model with no detector of threats, so it cannot screen", model.url)
         require(threshold is None or 0 < threshold < 1, "--threshold must lie between 0 and 1")
         self.model, self.calibration, self.point = model, card.calibration, card.operating_point
         self.threshold = card.operating_point.threshold if threshold is None else threshold
-        self.networks = Networks(model)
+        self._networks, self.gpu = Networks(model), gpu
         self._allow_simulated = allow_simulated
         self.map: Callable[..., Iterable[Any]] = map  # over the pieces of one item's work; a server may spread them
 
@@ -53,17 +55,35 @@ class Screener(ABC):
 
     def screen(self, source: Any) -> Result:
         """A path, a URL, a file's bytes or an array. What cannot be read is inconclusive, not an error."""
+        try:
+            return self.run(source)
+        except Outage as error:
+            return self.result(name_of(source), doubt=error.cause, rejected=True)
+
+    def run(self, source: Any) -> Result:
+        """The same for one of many inputs, where an `Outage` ends the work."""
         for stage in self.stages.values():
             (source,) = stage.run([source])
         return source
+
+    @property
+    def networks(self) -> Networks:
+        """A copy sent to another process finds that process's GPU."""
+        if self.gpu and not self._networks.moved:
+            from rayscreen.models.device import best_device
+
+            require((device := best_device()) is not None, "--gpu: PyTorch finds no GPU on this machine")
+            for stage in self.stages:
+                self.prepare(stage, device)
+        return self._networks
 
     def prepare(self, stage: str, device: str | None = None) -> None:
         """Load a stage's parts now, and onto a torch device if one is named and they can run there."""
         chosen = self.stages[stage]
         for part in chosen.parts:
             if device and chosen.gpu:
-                self.networks.move(part, self.rebuild, device)
-            self.networks(part)
+                self._networks.move(part, self.rebuild, device)
+            self._networks(part)
 
     def result(self, name: str, findings: tuple[Finding, ...] = (), doubt: str | None = None, **fields: Any) -> Result:
         """An alarm if anything was found; else inconclusive if there is any doubt; else clear."""

@@ -25,11 +25,12 @@ def test_two_workers_one_of_them_killed_train_what_one_process_does(tmp_path):
     on_ray(
         """
         from pathlib import Path
-        from rayscreen.distributed.fitting import Hardware, fit_all
+        from rayscreen.distributed.capacity import Hardware
+        from rayscreen.distributed.fitting import fit_all
         from rayscreen.training.loop import Fit
         from toy import SCHEDULE, Toy
         fit = Fit(Toy(die_once=Path.cwd() / "died"), SCHEDULE, str(Path.cwd() / "ddp"))
-        fit_all([fit], Hardware(workers=2, gpu=False), lambda: None)
+        fit_all([fit], Hardware(workers=2, gpu=False))
         """,
         tmp_path,
     )
@@ -44,7 +45,8 @@ def test_order_errors_and_impossible_requests(tmp_path):
     done = on_ray(
         """
         import os
-        from rayscreen.distributed.fitting import Hardware, fit_all
+        from rayscreen.distributed.capacity import Hardware
+        from rayscreen.distributed.fitting import fit_all
         from rayscreen.io.errors import InputError
         from rayscreen.workflows.batches import run_each
 
@@ -55,9 +57,9 @@ def test_order_errors_and_impossible_requests(tmp_path):
         assert squares == tuple(n * n for n in range(500)) and os.getpid() not in workers
         for attempt in (
             lambda: list(run_each("", lambda: refuse, range(3), few=0)),
-            lambda: fit_all([refuse], Hardware(gpu=False), lambda: None),
-            lambda: fit_all([print], Hardware(workers=9999, gpu=False), lambda: None),
-            lambda: fit_all([print], Hardware(workers=999, gpu=True), lambda: None),
+            lambda: fit_all([refuse], Hardware(gpu=False)),
+            lambda: fit_all([print], Hardware(workers=9999, gpu=False)),
+            lambda: fit_all([print], Hardware(workers=999, gpu=True)),
         ):
             try:
                 attempt()

@@ -1,72 +1,69 @@
 import json
-import shutil
 import socket
-import subprocess
-import time
+import socketserver
+import threading
+from contextlib import closing, suppress
 
 import pytest
 import s3fs
 
 from rayscreen.body.labels import read_probabilities
+from rayscreen.body.zones.store import CropStore
 from rayscreen.io import storage
-from rayscreen.io.errors import InputError
+from rayscreen.io.errors import InputError, Outage
+from rayscreen.lanes import load
 from rayscreen.service.audit import AuditLog, record
-from support import free_port, json_lines, unavailable
-
-IDENTITY = {
-    "name": "lab",
-    "credentials": [{"accessKey": "key", "secretKey": "secret"}],
-    "actions": ["Admin", "Read", "Write", "List"],
-}
+from s3 import S3Server
+from support import json_lines
 
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    """The address of a SeaweedFS server on loopback."""
-    if not shutil.which("weed"):
-        unavailable("an S3 server (SeaweedFS's `weed` on PATH)")
-    folder = tmp_path_factory.mktemp("s3")
-    (folder / "s3.json").write_text(json.dumps({"identities": [IDENTITY]}))
-    ports = {
-        f"{part}.port{kind}": free_port() for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")
-    }
-    options = ports | {
-        "dir": ".",
-        "ip": "127.0.0.1",
-        "ip.bind": "127.0.0.1",
-        "master.telemetry": "false",
-        "master.volumeSizeLimitMB": 256,
-        "volume.max": 64,
-        "filer.localSocket": "filer.sock",
-        "s3.localSocket": "s3.sock",
-        "s3.port.iceberg": 0,
-        "s3.config": "s3.json",
-    }
-    command = ["weed", "server", "-s3", *(f"-{name}={value}" for name, value in options.items())]
-    with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        try:
-            deadline = time.monotonic() + 90
-            while True:
-                with socket.socket() as probe:
-                    if probe.connect_ex(("127.0.0.1", ports["s3.port"])) == 0:
-                        break
-                assert process.poll() is None and time.monotonic() < deadline, "the S3 server did not start"
-                time.sleep(0.2)
-            yield f"http://127.0.0.1:{ports['s3.port']}"
-        finally:
-            process.kill()
+    with closing(S3Server(tmp_path_factory.mktemp("s3"))) as server:
+        yield server
 
 
 @pytest.fixture
 def sign_in(server, monkeypatch):
-    def call(secret):
-        settings = {"ENDPOINT_URL": server, "DEFAULT_REGION": "us-east-1", "EC2_METADATA_DISABLED": "true"}
-        keys = {"ACCESS_KEY_ID": secret and "key", "SECRET_ACCESS_KEY": secret, "SHARED_CREDENTIALS_FILE": "none"}
-        for name, value in (settings | keys).items():
-            monkeypatch.setenv(f"AWS_{name}", value)
+    def call(secret, **changes):
+        for name, value in (server.settings(secret) | changes).items():
+            monkeypatch.setenv(name, value)
         s3fs.S3FileSystem.clear_instance_cache()
 
     return call
+
+
+class Cable(socketserver.ThreadingTCPServer):
+    """The way to the server. It breaks once `bytes_left` have come through it."""
+
+    daemon_threads = True
+
+    def __init__(self, port):
+        super().__init__(("127.0.0.1", 0), None)
+        self.port, self.bytes_left = port, float("inf")
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def finish_request(self, near, _):
+        with socket.create_connection(("127.0.0.1", self.port)) as far:
+            threading.Thread(target=self.carry, args=(near, far), daemon=True).start()
+            self.carry(far, near)
+
+    def carry(self, source, sink):
+        with suppress(OSError):
+            while (data := source.recv(2**16)) and self.bytes_left > 0:
+                self.bytes_left -= len(data)
+                sink.sendall(data)
+            for end in (source, sink):
+                end.shutdown(socket.SHUT_RDWR)
+
+
+@pytest.fixture
+def cable(server, sign_in, monkeypatch):
+    with Cable(server.port) as cable:
+        monkeypatch.setattr(s3fs.S3FileSystem, "retries", 1)
+        sign_in("secret", AWS_ENDPOINT_URL=f"http://127.0.0.1:{cable.server_address[1]}", AWS_MAX_ATTEMPTS="1")
+        yield cable
+        cable.shutdown()
 
 
 @pytest.mark.usefixtures("fit_here", "stem")
@@ -107,3 +104,38 @@ def test_the_audit_log_goes_to_s3_a_record_at_a_time(sign_in):
     sign_in("wrong")
     with pytest.raises(InputError):
         log.append(records[0])
+
+
+def test_a_listing_goes_past_a_page_of_a_thousand_keys(sign_in):
+    sign_in("secret")
+    s3fs.S3FileSystem().mkdir("many")
+    urls = [f"s3://many/scans/{index}.aps" for index in range(1050)]
+    storage.each(lambda url: storage.write(url, b"x"), urls, urls[0])
+    assert storage.files_below("s3://many") == urls and storage.is_folder("s3://many/scans/")
+    assert not any(map(storage.is_folder, (urls[0], "s3://many/scan", "s3://no-such-bucket")))
+    storage.remove("s3://many/scans")
+    assert not storage.files_below("s3://many")
+
+
+def test_an_outage_in_mid_run_rejects_nothing_and_a_rerun_completes_the_work(cli, cable, few, store, model, tmp_path):
+    s3fs.S3FileSystem().mkdir("outage")
+    for path in few.iterdir():
+        storage.write(f"s3://outage/{path.name}", path.read_bytes())
+    for command in (
+        ("preprocess", "s3://outage", tmp_path / "crops"),
+        ("screen", model, "s3://outage", "--out", tmp_path / "out.csv"),
+        ("evaluate", model, "s3://outage", "--out", tmp_path / "report"),
+    ):
+        cable.bytes_left = 15e6  # in the second scan
+        assert "does not answer" in cli(*command, status=2).err
+    assert not (tmp_path / "out.csv").exists() and not (tmp_path / "report").exists()
+    assert load(model).screen(f"s3://outage/{path.name}").decision == "inconclusive"
+    for call in (storage.exists, storage.is_folder, storage.listing, storage.read_bytes, storage.write):
+        with pytest.raises(Outage):
+            call("s3://outage/labels.csv")
+
+    cable.bytes_left = float("inf")
+    again = json.loads(cli("preprocess", "s3://outage", tmp_path / "crops", "--json").out)
+    assert (again["usable"], again["unchanged"]) == (3, 1)
+    resumed, straight = (CropStore.open(str(it)).entries() for it in (tmp_path / "crops", store))
+    assert all(entry.digest == straight[scan].digest for scan, entry in resumed.items())

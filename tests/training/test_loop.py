@@ -6,8 +6,9 @@ import torch
 
 from rayscreen.body.raadnet.config import PRESETS
 from rayscreen.io.errors import InputError
+from rayscreen.training.loading import load_ahead
 from rayscreen.training.loop import Fit
-from toy import SCHEDULE, Toy
+from toy import SCHEDULE, TARGETS, Toy
 
 
 def outcome(task, folder, schedule=SCHEDULE):
@@ -40,3 +41,28 @@ def test_a_loss_that_is_not_finite_stops_the_fit(tmp_path):
 def test_the_papers_learning_rate():
     rate = PRESETS["paper"].schedule.rate
     assert [rate(epoch / 80) for epoch in (0, 8, 40, 72, 80)] == pytest.approx([1e-3, 1e-3, 5.25e-4, 5e-5, 5e-5])
+
+
+def test_tensorboard_reads_each_epoch_once_after_a_resume(tmp_path):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    outcome(Toy(), tmp_path, replace(SCHEDULE, epochs=2))
+    history = outcome(Toy(), tmp_path).history
+    events = EventAccumulator(str(tmp_path)).Reload().Scalars("validation/squared")
+    assert [it.step for it in events] == [1, 2, 3, 4]
+    assert [it.value for it in events] == pytest.approx([epoch["val_squared"] for epoch in history])
+
+
+class Unreadable(Toy):
+    def load(self, rows):
+        raise InputError("is damaged", "features")
+
+
+@pytest.mark.filterwarnings("ignore:This DataLoader")
+@pytest.mark.parametrize("processes", [0, 2])
+def test_batches_come_in_order_and_a_readers_error_as_it_was(processes):
+    batches, cpu, state = np.split(np.arange(48), 8), torch.device("cpu"), torch.get_rng_state()
+    assert torch.equal(torch.cat([it["y"] for it in load_ahead(Toy(), batches, cpu, processes)]), TARGETS[:48])
+    assert torch.equal(torch.get_rng_state(), state)
+    with pytest.raises(InputError, match=r"^features: is damaged$"):
+        list(load_ahead(Unreadable(), batches, cpu, processes))

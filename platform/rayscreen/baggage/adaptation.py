@@ -13,6 +13,7 @@ from rayscreen.detection.backbones import STRIDE
 from rayscreen.detection.losses import Pass, intersections
 from rayscreen.detection.network import FasterRCNN, cell_centres
 from rayscreen.detection.task import Learner
+from rayscreen.training import workers
 from rayscreen.training.task import Batch
 
 BACKGROUND_OVERLAP = 0.01
@@ -74,12 +75,12 @@ class AdaptiveLearner(Learner):
             sums = image.new_zeros(len(cells)).index_add(0, of_cell, image.sigmoid())
             verdicts = sums / cells.sum((1, 2)).clamp(min=1)
             disagreement = (verdicts[of_region] - instance.sigmoid()).square()
-            losses["consistency"] = self.weight * disagreement.sum() / max(len(instance), 1)
+            losses["consistency"] = self.weight * disagreement.sum() / workers.divisor(regions.sum())
         return losses
 
     def _judge(self, name: str, logits: Tensor, clear: Tensor) -> dict[str, Tensor]:
         """Both domains weigh the same, so guessing scores one half."""
-        weights = torch.where(clear, 1 / clear.sum().clamp(min=1), 1 / (~clear).sum().clamp(min=1)) / 2
+        weights = 0.5 / workers.divisor(torch.stack([(~clear).sum(), clear.sum()]))[clear.long()]
         loss = F.binary_cross_entropy_with_logits(logits, clear.float(), weights, reduction="sum")
         right = (weights * ((logits > 0) == clear)).sum() + (1 - weights.sum()) / 2  # half for an absent domain
         return {name: self.weight * loss, f"{name}_accuracy": right}

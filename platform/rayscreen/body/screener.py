@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from rayscreen.evaluation.metrics import EPSILON, calibrated
 from rayscreen.io import storage
 from rayscreen.io.errors import InputError
 from rayscreen.models.folder import ModelFolder
+from rayscreen.models.runtime import Function
 from rayscreen.results import Result, ZoneFinding
 from rayscreen.screener import Screener, Stage, name_of
 
@@ -48,7 +50,7 @@ class BodyScreener(Screener):
         super().__init__(model, **options)
         self.scanner = read_scanner(scanner or from_plain(model.card.preprocessing["scanner"], Scanner))
         available = [name.removesuffix(".onnx") for name in model.card.files]
-        self._estimate = estimator.PoseEstimator(self.networks, available, model.card.preprocessing["refine"])
+        self._estimate = estimator.PoseEstimator(self._network, available, model.card.preprocessing["refine"])
         self._config, self._explain = from_plain(model.card.config, RaadNetConfig), explain
 
     @property
@@ -63,11 +65,15 @@ class BodyScreener(Screener):
             return PoseGraph(PoseNet())
         return Ensemble.untrained(self._config) if part == PART else None
 
+    def _network(self, part: str) -> Function:
+        return self.networks(part)
+
     def segment(self, sources: Sequence[Source]) -> list[Segmented | Result]:
         return [self._segment_one(source) for source in sources]
 
     def classify(self, items: Sequence[Segmented | Result]) -> list[Result]:
-        return [item if isinstance(item, Result) else self._classify_one(item) for item in items]
+        logits = iter(self._logits([item.crops for item in items if isinstance(item, Segmented)]))
+        return [item if isinstance(item, Result) else self._decide(item, next(logits)) for item in items]
 
     def _segment_one(self, source: Source) -> Segmented | Result:
         name = name_of(source)
@@ -80,10 +86,19 @@ class BodyScreener(Screener):
             return self.result(name, doubt=segmentation.reason, simulated_input=scan.simulated)
         return Segmented(name, segmentation.crops(), scan.simulated, Layout.of(scan) if self._explain else None)
 
-    def _classify_one(self, item: Segmented) -> Result:
-        # Zone by zone, the stem's activations stay in the processor's cache.
-        zones, ensemble = slots(self._config.architecture), self.networks(PART)
-        logits = np.hstack(list(self.map(lambda which: ensemble(*zone_inputs(item.crops, which))[0], zones)))
+    def _logits(self, scans: Sequence[Crops]) -> list[np.ndarray]:
+        """(folds, 17) for each. A GPU takes all their zones at once. On a CPU, one zone's work stays in the cache."""
+        zones = [(crops, which) for crops in scans for which in slots(self._config.architecture)]
+        if not zones:
+            return []
+        ensemble = self.networks(PART)
+        if PART in self.networks.moved:
+            (logits,) = ensemble(*map(np.concatenate, zip(*starmap(zone_inputs, zones))))
+        else:
+            logits = np.hstack(list(self.map(lambda zone: ensemble(*zone_inputs(*zone))[0], zones)))
+        return np.split(logits, len(scans), axis=1)
+
+    def _decide(self, item: Segmented, logits: np.ndarray) -> Result:
         if not np.isfinite(logits).all():
             return self.result(item.input, doubt="the model gave no finite score", simulated_input=item.simulated)
         if self._config.average == "logits":
@@ -92,6 +107,7 @@ class BodyScreener(Screener):
         scores = tuple(folds.mean(axis=0).clip(EPSILON, 1 - EPSILON).round(7).tolist())
         alarms = [ZoneFinding(THREAT, score, zone) for zone, score in zip(ZONES, scores) if score >= self.threshold]
         if item.layout:
+            zones = slots(self._config.architecture)
             alarms = [explained(it, item.crops, zones[it.zone - 1], item.layout, self._logit) for it in alarms]
         return self.result(item.input, tuple(alarms), zones=scores, simulated_input=item.simulated)
 

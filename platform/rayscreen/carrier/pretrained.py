@@ -14,7 +14,7 @@ from rayscreen.training.layers import imagenet_normalised
 def _load(kind: Any, name: str, setting: str) -> Any:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    with pretrained_folder(name, setting) as folder:
+    with pretrained_folder(name) as folder:
         try:
             model, report = kind.from_pretrained(
                 folder, attn_implementation="eager", use_safetensors=True, output_loading_info=True, dtype=torch.float32

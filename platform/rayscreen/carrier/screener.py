@@ -55,7 +55,7 @@ class CarrierScreener(DetectionScreener):
 
     @cached_property
     def _scorer(self) -> Scorer:
-        return Scorer(self.networks)
+        return Scorer(self._networks)
 
     def _provisional(self, sighting: Sighting) -> Result | Provisional:
         """Every firearm alarms, whether or not anyone holds it. People are looked for only where there is one."""

@@ -1,11 +1,12 @@
 """What the scripts in jobs/ run."""
 
+import os
 import shlex
 import sys
 from pathlib import Path
 
 from rayscreen.cli.main import run
-from rayscreen.cli.output import NOTHING_DONE, warn
+from rayscreen.cli.output import DONE, NOTHING_DONE, SOME_REJECTED, warn
 from rayscreen.config import read_yaml
 from rayscreen.distributed import cluster
 from rayscreen.io.errors import InputError
@@ -19,6 +20,7 @@ def run_job(script: str) -> None:
     verb, arguments, worst = Path(script).stem, sys.argv[1:], 0
     try:
         commands = [[verb, *arguments]] if arguments else _configured(verb, str(Path(script).with_name("config.yaml")))
+        _leave_shipped_code()
         if not {"-h", "--help"} & set(arguments):
             cluster.connect()
     except InputError as error:
@@ -26,10 +28,19 @@ def run_job(script: str) -> None:
         sys.exit(NOTHING_DONE)
     for command in commands:
         status = run(command)
-        if status == NOTHING_DONE:
+        if status not in (DONE, SOME_REJECTED):
             sys.exit(status)
         worst = max(worst, status)
     sys.exit(worst)
+
+
+def _leave_shipped_code() -> None:
+    """Ray runs a job in its copy of the code, and later deletes that with all that was written there. So relative
+    paths mean what they do for a job that ships nothing: they start from the folder that the node was started in."""
+    if "runtime_resources" in Path.cwd().parts and set(os.listdir()) <= {"jobs", "platform"}:
+        import psutil
+
+        os.chdir(psutil.Process(int(os.environ["RAY_RAYLET_PID"])).cwd())
 
 
 def _configured(verb: str, url: str) -> list[list[str]]:

@@ -8,10 +8,10 @@ from importlib.metadata import version
 
 from cyclopts import App, CycloptsError, Parameter
 
-from rayscreen.cli import data, screening, serving, training
-from rayscreen.cli.output import NOTHING_DONE, warn
+from rayscreen.cli import data, machines, screening, serving, training
+from rayscreen.cli.output import FAILED, NOTHING_DONE, warn
 from rayscreen.io import progress
-from rayscreen.io.errors import InputError
+from rayscreen.io.errors import Failure, WorkerError
 
 app = App(
     name="rayscreen",
@@ -31,6 +31,8 @@ app.command(training.calibrate)
 app.command(screening.score)
 app.command(screening.screen)
 app.command(serving.serve)
+app.command(machines.selftest)
+app.command(machines.weights)
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -40,9 +42,13 @@ def run(arguments: Sequence[str]) -> int:
         return app(arguments, exit_on_error=False) or 0
     except CycloptsError:  # it has printed its own message
         return NOTHING_DONE
-    except InputError as error:
+    except Failure as error:
         warn(f"error: {error}")
         return NOTHING_DONE
+    except WorkerError as error:
+        for line in f"error: {error}".splitlines():
+            warn(line)
+        return FAILED
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from rayscreen.results import Result
     from rayscreen.workflows.outcomes import Evaluation, Omissions, Trained
 
-DONE, NOTHING_DONE, SOME_REJECTED = 0, 2, 3
+DONE, FAILED, NOTHING_DONE, SOME_REJECTED = 0, 1, 2, 3
 
 Json = Annotated[bool, Parameter(name="--json", help="Print JSON, and nothing else, on standard output.")]
 

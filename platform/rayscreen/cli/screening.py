@@ -15,6 +15,7 @@ def screen(
     threshold: options.Threshold = None,
     allow_simulated: bool = False,
     explain: bool = False,
+    gpu: bool = False,
     scanner: options.Scanner = None,
     json: Json = False,
 ) -> int:
@@ -37,6 +38,8 @@ def screen(
         Let a model that was trained only on simulations clear other input.
     explain
         For each alarmed body zone, give the views and the places that caused it.
+    gpu
+        Run the networks on GPUs, in float32.
     """
     from rayscreen.workflows import screen as workflow
 
@@ -49,6 +52,7 @@ def screen(
         allow_simulated=allow_simulated,
         scanner=scanner,
         explain=explain,
+        gpu=gpu,
     )
     decisions, status = Counter[str](), DONE
     for result in screening.run():

@@ -70,7 +70,7 @@ def train(
         For carrier, the person detector to bundle: a DETR by hub name or folder, or a model with a person class. By
         default the firearm model if it has that class, else facebook/detr-resnet-50.
     """
-    from rayscreen.distributed.fitting import Hardware
+    from rayscreen.distributed.capacity import Hardware
     from rayscreen.workflows import train as workflow
     from rayscreen.workflows.runs import Run
 

@@ -24,7 +24,7 @@ def create(name: str, weights: str | None) -> nn.Module:
     except RuntimeError as error:
         raise InputError(f"backbone cannot be {name!r}: {error}") from None
     if weights:
-        model.load_state_dict(pretrained_weights(weights, model.state_dict(), "weights"))
+        model.load_state_dict(pretrained_weights(weights, model.state_dict()))
     return model
 
 

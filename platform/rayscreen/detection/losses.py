@@ -11,6 +11,7 @@ from torchvision.ops import box_area, box_iou, generalized_box_iou_loss
 from rayscreen.detection.backbones import STRIDE
 from rayscreen.detection.network import FasterRCNN, Proposals
 from rayscreen.detection.orientation import bins_of
+from rayscreen.training import workers
 from rayscreen.training.task import Batch
 
 _ANCHORS_PER_OBJECT = 7
@@ -43,7 +44,7 @@ def training_pass(network: FasterRCNN, features: Tensor, proposals: Proposals, b
     angles = torch.where(positive, truth.angles[images, objects], torch.nan)
     regions = network.describe(features, rois, angles)
     targets = network.region_coder.encode_single(truth.xyxy[images, objects][positive], rois[positive, 1:])
-    count = max(len(rois), 1)
+    count, oriented = workers.divisor(torch.stack([(labels >= 0).sum(), angles.isfinite().sum()]))
     right = F.one_hot(labels, regions.logits.shape[1]).bool() | F.pad(
         truth.unboxed[images] & ~positive[:, None], (1, 0)
     )
@@ -51,7 +52,7 @@ def training_pass(network: FasterRCNN, features: Tensor, proposals: Proposals, b
     losses["box"] = F.smooth_l1_loss(regions.deltas[positive], targets, beta=0.5, reduction="sum") / count / 2
     if regions.orientation is not None:
         wrong = F.cross_entropy(regions.orientation, bins_of(angles), ignore_index=-1, reduction="sum")
-        losses["orientation"] = 0.2 * wrong / angles.isfinite().sum().clamp(min=1)
+        losses["orientation"] = 0.2 * wrong / oriented
     return Pass(losses, truth, features, rois, regions.vectors)
 
 
@@ -101,7 +102,7 @@ def _dense_losses(proposals: Proposals, truth: Truth) -> dict[str, Tensor]:
         counted = (positive | ~_ignored(proposals.xyxy, truth))[..., None] & ~truth.unboxed[:, None]
     wrong = F.binary_cross_entropy_with_logits(proposals.votes, wanted, reduction="none")
     focus = (proposals.votes.sigmoid() - wanted).square()
-    count = positive.sum().clamp(min=_ANCHORS_PER_OBJECT)
+    count = workers.divisor(positive.sum(), _ANCHORS_PER_OBJECT)
     misplaced = generalized_box_iou_loss(proposals.xyxy[positive], _rows(truth.xyxy, objects)[positive], "sum")
     return {"objectness": 2 * (wrong * focus * counted).sum() / count, "proposal": misplaced / count}
 
@@ -121,10 +122,12 @@ def _sampled_anchor_losses(network: FasterRCNN, proposals: Proposals, truth: Tru
         _rows(truth.xyxy, objects.clamp(min=0))[positive], anchors.expand_as(proposals.xyxy)[positive]
     )
     sampled = positive | negative
-    return {
-        "objectness": F.binary_cross_entropy_with_logits(proposals.objectness[sampled], positive[sampled].float()),
-        "proposal": F.smooth_l1_loss(proposals.deltas[positive], targets, beta=1 / 9, reduction="sum") / sampled.sum(),
-    }
+    wrong = F.binary_cross_entropy_with_logits(
+        proposals.objectness[sampled], positive[sampled].float(), reduction="sum"
+    )
+    misplaced = F.smooth_l1_loss(proposals.deltas[positive], targets, beta=1 / 9, reduction="sum")
+    count = workers.divisor(sampled.sum())
+    return {"objectness": wrong / count, "proposal": misplaced / count}
 
 
 @torch.no_grad()

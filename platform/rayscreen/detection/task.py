@@ -50,6 +50,7 @@ class DetectionTask(Task):
     ) -> None:
         self.config, self.classes, self.cropper, self.held_out = config, classes, cropper, held_out
         self.oriented = any(np.isfinite(example.angles).any() for example in cropper.examples)
+        self.fixed_shapes = config.architecture == "fast"  # the other's box head convolves any number of regions
         self.span = max(len(cropper.examples), len(held_out))
 
     def network(self) -> FasterRCNN:

@@ -12,7 +12,7 @@ from typing import Any
 
 from rayscreen.io.errors import InputError
 
-_BOOTSTRAP_CONFIG = "ray_bootstrap_config.yaml"
+BOOTSTRAP_CONFIG = "ray_bootstrap_config.yaml"
 _OBJECT_BYTES = 2**28  # actors read and write files themselves, so next to nothing passes through the object store
 
 _log = logging.getLogger(__name__)
@@ -26,6 +26,11 @@ def is_connected() -> bool:
 def is_joined() -> bool:
     """To a cluster that the user started, where work belongs however little it is."""
     return is_connected() and not _private
+
+
+def is_named() -> bool:
+    """Whether there is such a cluster, joined yet or not."""
+    return is_joined() or (not is_connected() and bool(os.environ.get("RAY_ADDRESS")))
 
 
 def connect(object_bytes: int = _OBJECT_BYTES) -> None:
@@ -106,15 +111,8 @@ def offline_home(folder: Path) -> Path:
     user's own HOME must not get one, since `ray up` writes the same name. Links keep their credentials and
     caches within reach.
     """
-    (folder / _BOOTSTRAP_CONFIG).write_text("{}\n")
+    (folder / BOOTSTRAP_CONFIG).write_text("{}\n")
     for entry in Path.home().glob("*"):
-        if entry.name != _BOOTSTRAP_CONFIG:
+        if entry.name != BOOTSTRAP_CONFIG:
             (folder / entry.name).symlink_to(entry)
     return folder
-
-
-def capacity(resource: str) -> list[float]:
-    """How much of a resource each live node has, for the nodes that have any."""
-    import ray
-
-    return [node["Resources"][resource] for node in ray.nodes() if node["Alive"] and node["Resources"].get(resource)]

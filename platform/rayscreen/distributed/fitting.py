@@ -2,63 +2,85 @@
 
 import logging
 import math
+import pickle
 import tempfile
 import threading
+import time
+import traceback
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, wait
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from rayscreen.config import require
-from rayscreen.distributed import cluster
-from rayscreen.io.errors import InputError
+from rayscreen.distributed import capacity, sharing
+from rayscreen.distributed.capacity import Hardware, Node
+from rayscreen.io.errors import Failure, InputError, Outage, WorkerError
 
-_RESTARTS = 2  # of a worker group; a fit carries on from its own last checkpoint
-_LEAST_CPU = 0.5  # three fits that share two cores end sooner than two and then one
+_RESTARTS = 3  # of a worker group; a fit carries on from its own last checkpoint
+_LOST_NODES_S = 120  # that they have to come back in, where the rest are too few
+_PEER_ERRORS = ("gloo", "NCCL", "DistNetworkError", "DistStoreError")  # which follow from another worker's end
 
 
 @dataclass(frozen=True)
-class Hardware:
-    workers: int = 1  # for each fit
-    gpu: bool | None = None  # by default, wherever the cluster has GPUs
+class _Work:
+    fit: Callable[[Any], None] = field(repr=False)  # Ray would keep these in its records of the run
+    needs: sharing.Needs = field(repr=False)
+    threads: int
+    verdict: str  # the key, in Ray's own store, of an error that no restart can mend
 
-    def __post_init__(self) -> None:
-        require(self.workers >= 1, "--workers must be 1 or more")
+    def __call__(self) -> None:
+        import ray.train.torch
+        import torch
+        from ray.experimental import internal_kv
+
+        torch.set_num_threads(self.threads)
+        try:
+            if not internal_kv._internal_kv_exists(self.verdict):
+                self.needs.meet()
+                self.fit(ray.train.torch.get_device())
+        except InputError as error:
+            internal_kv._internal_kv_put(self.verdict, pickle.dumps(error), overwrite=False)
+            raise
+        except Outage:
+            raise
+        except Exception:
+            node = ray.util.get_node_ip_address()
+            raise WorkerError(f"a training worker on {node} failed:\n{traceback.format_exc()}") from None
 
 
-def fit_all(fits: Sequence[Callable[[Any], None]], hardware: Hardware, tick: Callable[[], None]) -> None:
+def fit_all(
+    fits: Sequence[Callable[[Any], None]],
+    hardware: Hardware,
+    tick: Callable[[], None] = lambda: None,
+    reads: Iterable[str] = (),
+    writes: Iterable[str] = (),
+) -> None:
     """Call each fit with its device on each of its workers. `tick` is called here about once a second."""
-    cluster.connect()
+    share = capacity.worker_share(hardware, len(fits), capacity.nodes())
+    from ray.experimental import internal_kv
+
     from rayscreen.distributed.rendezvous import Rendezvous  # and with it Ray Train, before any thread needs it
 
-    scaling = _scaling(hardware, len(fits))
-    with tempfile.TemporaryDirectory(prefix="rayscreen-", ignore_cleanup_errors=True) as scratch:
-        running = {_in_thread(_run, fit, scaling, Rendezvous(scratch=scratch)) for fit in fits}
+    logging.getLogger("ray.train").setLevel(logging.CRITICAL)
+    verdict, had_room = f"rayscreen-{uuid.uuid4().hex}", time.monotonic()
+    with (
+        sharing.needs(reads, writes) as needs,
+        tempfile.TemporaryDirectory(prefix="rayscreen-", ignore_cleanup_errors=True) as scratch,
+    ):
+        works = [_Work(fit, needs, max(math.ceil(share.cpus), 1), verdict) for fit in fits]
+        running = {_in_thread(_run, work, hardware.workers, share, Rendezvous(scratch=scratch)) for work in works}
         while running:
             done, running = wait(running, timeout=1, return_when=FIRST_EXCEPTION)
+            if error := internal_kv._internal_kv_get(verdict):
+                raise pickle.loads(error)
             for future in done:
                 future.result()
+            if sum(node.room_for(share) for node in capacity.nodes()) >= hardware.workers:
+                had_room = time.monotonic()
+            elif time.monotonic() - had_room > _LOST_NODES_S:
+                raise Outage("the cluster has lost nodes that this run needs; --resume carries on, on those it has")
             tick()
-
-
-def _scaling(hardware: Hardware, fits: int) -> Any:
-    from ray.train import ScalingConfig
-
-    logging.getLogger("ray.train").setLevel(logging.CRITICAL)
-    cpus, gpus = cluster.capacity("CPU") or [1], sum(cluster.capacity("GPU"))
-    gpu = gpus > 0 if hardware.gpu is None else hardware.gpu
-    require(
-        not gpu or gpus >= hardware.workers,
-        f"--workers {hardware.workers} needs a GPU for each, and the cluster has {gpus:g}",
-    )
-    most = sum(math.floor(count / _LEAST_CPU) for count in cpus)
-    require(
-        hardware.workers <= most, f"--workers {hardware.workers} is more than the {most} that the cluster has CPUs for"
-    )
-    share = min(sum(cpus) / (fits * hardware.workers), min(cpus), 1 if gpu else math.inf)
-    cpu = math.floor(share) if share >= 1 else _LEAST_CPU
-    return ScalingConfig(num_workers=hardware.workers, use_gpu=gpu, resources_per_worker={"CPU": cpu})
 
 
 def _in_thread(function: Callable[..., object], *arguments: Any) -> Future:
@@ -75,27 +97,20 @@ def _in_thread(function: Callable[..., object], *arguments: Any) -> Future:
     return future
 
 
-def _run(fit: Callable[[Any], None], scaling: Any, backend: Any) -> None:
-    from ray.train import FailureConfig, RunConfig, WorkerGroupError
+def _run(work: _Work, workers: int, share: Node, backend: Any) -> None:
+    from ray.train import FailureConfig, RunConfig, ScalingConfig, WorkerGroupError
     from ray.train.torch import TorchTrainer
 
+    scaling = ScalingConfig(num_workers=workers, use_gpu=bool(share.gpus), resources_per_worker={"CPU": share.cpus})
     # A new name every time: Ray silently resumes a name it knows, whatever the data or config.
     run = RunConfig(f"fit-{uuid.uuid4().hex}", backend.scratch, failure_config=FailureConfig(max_failures=_RESTARTS))
-    config = {"fit": fit, "threads": math.ceil(scaling.resources_per_worker["CPU"])}
     try:
-        TorchTrainer(
-            _work, train_loop_config=config, torch_config=backend, scaling_config=scaling, run_config=run
-        ).fit()
+        TorchTrainer(lambda: work(), torch_config=backend, scaling_config=scaling, run_config=run).fit()
     except WorkerGroupError as error:
-        for failure in error.worker_failures.values():
-            if isinstance(failure, InputError):
-                raise failure from None
-        raise
+        raise own_error(error.worker_failures.values() or [error]) from None
 
 
-def _work(config: dict[str, Any]) -> None:
-    import ray.train.torch
-    import torch
-
-    torch.set_num_threads(config["threads"])
-    config["fit"](ray.train.torch.get_device())
+def own_error(failures: Iterable[Exception]) -> Exception:
+    """Of a group's errors, the one that caused the others."""
+    error = min(failures, key=lambda it: any(word in str(it).strip().rpartition("\n")[2] for word in _PEER_ERRORS))
+    return error if isinstance(error, Failure | WorkerError) else WorkerError(f"a training worker was lost: {error}")

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
+import psutil
 import ray
 import torch.distributed as dist
 from ray.train.torch import TorchConfig
@@ -28,11 +29,21 @@ class Rendezvous(TorchConfig):
 class _Backend(TorchConfig().backend_cls):  # type: ignore[misc]
     def on_start(self, worker_group: Any, backend_config: Rendezvous) -> None:
         if len(set(worker_group.execute(lambda: ray.get_runtime_context().get_node_id()))) > 1:
+            worker_group.execute(_name_interface)
             super().on_start(worker_group, backend_config)
             return
         backend = "nccl" if worker_group.get_resources_per_worker().get("GPU") else "gloo"
         file = worker_group.execute_single(0, _new_file, backend_config.scratch)
         worker_group.execute(_meet, backend, file, backend_config.timeout_s)
+
+
+def _name_interface() -> None:
+    """That of the node's address in the cluster. Gloo would go by the host's name, which often means loopback."""
+    address = ray.util.get_node_ip_address()
+    for name, addresses in psutil.net_if_addrs().items():
+        if any(it.address == address for it in addresses):
+            os.environ.setdefault("GLOO_SOCKET_IFNAME", name)
+            os.environ.setdefault("NCCL_SOCKET_IFNAME", f"={name}")
 
 
 def _new_file(folder: str) -> str:

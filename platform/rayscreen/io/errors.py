@@ -1,12 +1,12 @@
-"""The one error that users see without a traceback."""
+"""The errors that users see."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 
-class InputError(ValueError):
-    """Bad usage or input: `cause` says what is wrong, and `file` where."""
+class Failure(Exception):
+    """`cause` says what is wrong, and `file` where."""
 
     def __init__(self, cause: str, file: str | None = None) -> None:
         super().__init__(cause, file)
@@ -15,6 +15,18 @@ class InputError(ValueError):
 
     def __str__(self) -> str:
         return f"{self.file}: {self.cause}" if self.file else self.cause
+
+
+class Outage(Failure):
+    """A store or a node has stopped answering. No one input is to blame, so none is rejected and the work stops."""
+
+
+class WorkerError(RuntimeError):
+    """An error of our own, or of the hardware, on a worker. The message holds the worker's traceback."""
+
+
+class InputError(Failure, ValueError):
+    """Bad usage or input."""
 
     def within(self, url: str) -> str:
         """The cause, for a message that already names `url`; a file inside that folder is still named."""
@@ -44,10 +56,6 @@ def blaming(file: str) -> Iterator[None]:
         raise InputError("no such file or folder", file) from None
     except OSError as error:
         raise InputError(error.strerror or str(error), file) from None
-    except Exception as error:
-        if type(error).__module__.startswith("botocore"):  # no credentials or no connection; slow to import
-            raise InputError(str(error), file) from None
-        raise
 
 
 def some(names: Sequence[object], most: int = 5) -> str:

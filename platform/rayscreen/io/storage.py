@@ -1,21 +1,27 @@
 """Files by path or URL. Names are taken literally: brackets and stars are never patterns."""
 
+import errno
 import os
 import posixpath
 import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from rayscreen.io.errors import InputError, blaming
+from rayscreen.io.errors import InputError, Outage, blaming
 
 Location = str | os.PathLike[str]
+Item = TypeVar("Item")
+Output = TypeVar("Output")
 
 _PARTIAL = ".partial-"
+_SERVER_FAULTS = (errno.EIO, errno.EBUSY, getattr(errno, "EREMOTEIO", errno.EIO))
+_REQUESTS_AT_ONCE = 32
 
 
 def _locate(url: Location) -> tuple[fsspec.AbstractFileSystem, str]:
@@ -30,8 +36,24 @@ def _locate(url: Location) -> tuple[fsspec.AbstractFileSystem, str]:
 
 @contextmanager
 def _at(url: Location) -> Iterator[tuple[fsspec.AbstractFileSystem, str]]:
-    with blaming(os.fspath(url)):
-        yield _locate(url)
+    with blaming(url := os.fspath(url)):
+        try:
+            yield _locate(url)
+        except Exception as error:
+            if is_local(url):
+                raise
+            raise _from_remote(error, url) from None
+
+
+def _from_remote(error: Exception, url: str) -> Exception:
+    """s3fs turns a store's answers into OSErrors, and lets the errors of its clients through."""
+    library = type(error).__module__.partition(".")[0]  # by name, since both are slow to import
+    silent = library == "aiohttp" or {"ConnectionError", "HTTPClientError", "IncompleteReadError", "TimeoutError"} & {
+        kind.__name__ for kind in type(error).__mro__
+    }
+    if silent or getattr(error, "errno", None) in _SERVER_FAULTS:
+        return Outage(f"the store does not answer ({error}); run the command again once it does", url)
+    return InputError(str(error)) if library == "botocore" else error
 
 
 def is_local(url: str) -> bool:
@@ -70,8 +92,15 @@ def exists(url: Location) -> bool:
 
 
 def is_folder(url: Location) -> bool:
-    with _at(url) as (fs, path):
-        return fs.isdir(path)
+    if is_local(url := os.fspath(url)):
+        return os.path.isdir(absolute(url))
+    return _info(url).get("type") == "directory"  # on S3, `isdir` would list every key below
+
+
+def _info(url: str) -> dict[str, Any]:
+    with _at(url) as (fs, path), suppress(FileNotFoundError, NotADirectoryError):
+        return fs.info(path)
+    return {}
 
 
 def refuse_file(folder: str) -> None:
@@ -89,7 +118,13 @@ def listing(url: str) -> tuple[list[str], list[str]]:
     """Names of a folder's subfolders and files in natural order, less the hidden ones."""
     folders, files = [], []
     with _at(url) as (fs, path):
-        for entry in fs.ls(path, detail=True):
+        try:
+            entries = fs.ls(path, detail=True)
+        except FileNotFoundError:
+            if is_local(url):
+                raise
+            entries = []  # some stores go on listing a folder whose last key is gone
+        for entry in entries:
             base = posixpath.basename(entry["name"].rstrip("/"))
             if base.startswith(".") or base == "__MACOSX" or entry["name"].rstrip("/") == path:
                 continue
@@ -114,6 +149,12 @@ def files_below(folder: str) -> list[str]:
     return [join(inner, file) for inner, files in walk(folder) for file in files]
 
 
+def size(url: str) -> int | None:
+    """Of a file. A folder has 0, and what is not there has None."""
+    info = _info(url)
+    return 0 if info.get("type") == "directory" else info.get("size")
+
+
 def stamp(url: str) -> str:
     """Changes whenever the file does, without reading it."""
     with _at(url) as (fs, path):
@@ -122,26 +163,34 @@ def stamp(url: str) -> str:
 
 
 @contextmanager
-def reading(url: Location) -> Iterator[tuple[IO[bytes], int]]:
+def reading(url: Location, limit: int | None = None) -> Iterator[tuple[IO[bytes], int]]:
     """An open file and its size in bytes."""
     with _at(url) as (fs, path):
         info = fs.info(path)
         if info["type"] != "file" or info["size"] is None:
             raise InputError("is not a file of known size")
+        if limit is not None and info["size"] > limit:
+            raise InputError(f"is {info['size']:,} bytes, over the limit of {limit:,}")
         with fs.open(path, "rb") as file:
             yield file, info["size"]
 
 
 def read_bytes(url: Location, limit: int | None = None) -> bytes:
-    with reading(url) as (file, size):
-        if limit is not None and size > limit:
-            raise InputError(f"is {size:,} bytes, over the limit of {limit:,}")
+    with reading(url, limit) as (file, _):
         return file.read()
 
 
 def read_range(url: str, start: int, size: int) -> bytes:
     with _at(url) as (fs, path):
         return fs.cat_file(path, start=start, end=start + size)
+
+
+def each(function: Callable[[Item], Output], items: Iterable[Item], near: str) -> list[Output]:
+    """`map`, for a function that mostly waits on the storage that `near` is in: many at once, if that is remote."""
+    if is_local(near):
+        return list(map(function, items))
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+        return list(pool.map(function, items))
 
 
 def read_text(url: Location, limit: int) -> str:
@@ -169,6 +218,27 @@ def write(url: Location, *chunks: Any, private: bool = False) -> None:
                 os.remove(partial)
 
 
+def make_private(folder: str) -> None:
+    """Make a local folder that only its owner can enter. In a bucket, that is for the bucket's policy."""
+    if is_local(folder):
+        with _at(folder) as (_, path):
+            os.makedirs(path, exist_ok=True)
+            if os.stat(path).st_uid == os.getuid():
+                os.chmod(path, 0o700)
+
+
+@contextmanager
+def marker(folder: str) -> Iterator[str]:
+    """An empty file in a local folder, or where that folder will be made, by which others can tell that they see it."""
+    while not exists(folder):
+        folder = parent(folder)
+    write(url := join(absolute(folder), _PARTIAL + uuid.uuid4().hex))
+    try:
+        yield url
+    finally:
+        remove(url)
+
+
 def sweep(folder: str) -> None:
     """Remove what a killed `write` left in a folder."""
     if is_local(folder) and is_folder(folder):
@@ -181,7 +251,6 @@ def remove(url: str) -> None:
     """Remove a file or a folder with all in it, if it is there."""
     with _at(url) as (fs, path):
         if not isinstance(fs, LocalFileSystem):
-            for file in fs.find(path):  # `rm` would expand patterns here
-                fs.rm_file(file)
+            each(fs.rm_file, fs.find(path), url)  # `rm` would expand patterns here
         elif fs.exists(path):
             fs.rm(path, recursive=True)

@@ -12,6 +12,16 @@ def best_device() -> str | None:
     return "cuda" if torch.cuda.is_available() else None
 
 
+def working_gpus() -> list[str]:
+    """The names of this machine's GPUs, each of which has multiplied two matrices as the CPU does."""
+    matrix, names = torch.arange(64.0).reshape(8, 8), []
+    for index in range(torch.cuda.device_count()):
+        there = matrix.to(f"cuda:{index}")
+        torch.testing.assert_close((there @ there).cpu(), matrix @ matrix)
+        names.append(torch.cuda.get_device_name(index))
+    return names
+
+
 def tensors_of(part: Part) -> dict[str, torch.Tensor]:
     return safetensors.torch.load(part.weights)
 

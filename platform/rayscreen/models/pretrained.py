@@ -1,5 +1,6 @@
 """Pretrained weights: the one thing ever fetched from a host that the user did not name, and only once."""
 
+import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,19 +10,18 @@ import safetensors
 import safetensors.torch
 from torch import Tensor
 
+from rayscreen.config import require
 from rayscreen.io import storage
 from rayscreen.io.errors import InputError
 
 _FILE, _CONFIG = "model.safetensors", "config.json"
+FOLDER_VARIABLE = "RAYSCREEN_WEIGHTS"
 
 
-def pretrained_weights(name: str, like: dict[str, Tensor], setting: str = "backbone") -> dict[str, Tensor]:
-    """The tensors of a hub model, a safetensors file or a folder with one, for the keys and shapes in `like`.
-
-    `setting` is the key of the config that named it.
-    """
+def pretrained_weights(name: str, like: dict[str, Tensor]) -> dict[str, Tensor]:
+    """The tensors of a hub model, a safetensors file or a folder with one, for the keys and shapes in `like`."""
     try:
-        weights = safetensors.torch.load(storage.read_bytes(_locate(name, setting)))
+        weights = safetensors.torch.load(storage.read_bytes(_locate(name)))
     except safetensors.SafetensorError as error:
         raise InputError(f"is not a safetensors file ({error})", name) from None
     for key, tensor in like.items():
@@ -31,12 +31,12 @@ def pretrained_weights(name: str, like: dict[str, Tensor], setting: str = "backb
 
 
 @contextmanager
-def pretrained_folder(name: str, setting: str) -> Iterator[str]:
+def pretrained_folder(name: str) -> Iterator[str]:
     """A local folder with a transformers model's config and weights, from a hub name or any folder."""
     if storage.is_folder(name):
         urls = [storage.join(name, file) for file in (_CONFIG, _FILE)]
     elif _is_hub_name(name):
-        urls = [_from_hub(name, file, f"{_CONFIG} and {_FILE}", "their folder", setting) for file in (_CONFIG, _FILE)]
+        urls = [_named(name, file) for file in (_CONFIG, _FILE)]
     else:
         raise InputError("is neither a folder nor a model hub's name", name)
     with tempfile.TemporaryDirectory(prefix="rayscreen-") as folder:
@@ -45,10 +45,17 @@ def pretrained_folder(name: str, setting: str) -> Iterator[str]:
         yield folder
 
 
-def _locate(name: str, setting: str) -> str:
+def copy_to(folder: str, name: str) -> None:
+    """From the hub, into the layout that `FOLDER_VARIABLE` names. A timm model needs no config."""
+    require(_is_hub_name(name), f"{name} is not a model hub's name, such as timm/resnet50.a1_in1k")
+    for file in (_FILE,) if name.startswith("timm/") else (_FILE, _CONFIG):
+        storage.write(storage.join(folder, name, file), storage.read_bytes(_from_hub(name, file)))
+
+
+def _locate(name: str) -> str:
     if storage.is_folder(name):
         return storage.join(name, _FILE)
-    return _from_hub(name, _FILE, _FILE, "that file", f"`{setting}` in --config") if _is_hub_name(name) else name
+    return _named(name, _FILE) if _is_hub_name(name) else name
 
 
 def _is_hub_name(name: str) -> bool:
@@ -56,13 +63,22 @@ def _is_hub_name(name: str) -> bool:
     return name.count("/") == 1 and not path_like
 
 
-def _from_hub(name: str, file: str, needed: str, place: str, setting: str) -> str:
+def _named(name: str, file: str) -> str:
+    """A machine that has a folder of weights never asks the hub."""
+    if not (folder := os.environ.get(FOLDER_VARIABLE)):
+        return _from_hub(name, file)
+    if not storage.exists(url := storage.join(folder, name, file)):
+        raise InputError(f"has no {name}/{file}; online, `rayscreen weights FOLDER {name}` downloads it", folder)
+    return url
+
+
+def _from_hub(name: str, file: str) -> str:
     try:
         # `hf_hub_download` alone would ask the hub for a newer revision every time.
         cached = huggingface_hub.try_to_load_from_cache(name, file)
         return cached if isinstance(cached, str) else huggingface_hub.hf_hub_download(name, file)
     except Exception as error:  # of the hub's client, or of the HTTP library under it
         raise InputError(
-            f"cannot download {name} ({type(error).__name__}). On an offline machine, copy its {needed} "
-            f"from huggingface.co and name {place} as {setting}"
+            f"cannot download {name} ({type(error).__name__}). If this machine is offline, run "
+            f"`rayscreen weights FOLDER {name}` on another, copy that folder over and name it in {FOLDER_VARIABLE}"
         ) from None

@@ -37,6 +37,7 @@ class Networks:
     def __init__(self, model: ModelFolder) -> None:
         self.model = model
         self._loaded: dict[str, Function] = {}
+        self.moved: set[str] = set()  # the parts that PyTorch runs
 
     def __call__(self, part: str) -> Function:
         if part not in self._loaded:
@@ -50,6 +51,7 @@ class Networks:
         weights = tensors_of(self.model.part(part))
         if (module := rebuild(part, weights.keys())) is not None:
             self._loaded[part] = OnDevice(module, weights, device)
+            self.moved.add(part)
 
     def __reduce__(self) -> tuple[type, tuple[ModelFolder]]:
         return Networks, (self.model,)

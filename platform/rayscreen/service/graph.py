@@ -12,7 +12,7 @@ from ray.serve.config import AutoscalingConfig
 from ray.serve.handle import DeploymentHandle
 
 from rayscreen.config import require
-from rayscreen.distributed import cluster
+from rayscreen.distributed import capacity
 from rayscreen.io.errors import InputError
 from rayscreen.service.access import RETRY_AFTER_S
 from rayscreen.service.config import Limits, Scaling, ServiceConfig
@@ -97,11 +97,11 @@ def application(arguments: dict[str, Any]) -> serve.Application:
 def bind_stages(site: Site) -> dict[str, serve.Application]:
     scaling, limits = site.config.scaling, site.config.limits
     stages = [(lane, name, it.gpu) for lane, screener in site.lanes.items() for name, it in screener.stages.items()]
-    most = scaling.max_replicas or max(int(sum(cluster.capacity("CPU"))), scaling.min_replicas)
+    most = scaling.max_replicas or max(int(capacity.total("CPU")), scaling.min_replicas)
     cpus = _share("CPU", len(stages) * most) if scaling.cpus is None else scaling.cpus
     gpus = _share("GPU", sum(gpu for *_, gpu in stages) * most) if scaling.gpus is None else scaling.gpus
     for name, needed in (("CPU", cpus * len(stages)), ("GPU", gpus * sum(gpu for *_, gpu in stages))):
-        needed, held = needed * scaling.min_replicas, sum(cluster.capacity(name))
+        needed, held = needed * scaling.min_replicas, capacity.total(name)
         require(needed <= held, f"the stages' first replicas need {needed:g} {name}s, and the cluster has {held:g}")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # `metrics_interval_s` is deprecated, but its successor does nothing yet
@@ -130,8 +130,8 @@ def _common_options(limits: Limits) -> dict[str, Any]:
 
 def _share(resource: str, replicas: int) -> float:
     """Of which all those replicas fit, beside as many again during an update, and at most one each."""
-    nodes = cluster.capacity(resource)
-    return min(math.floor(1000 * sum(nodes) / (2 * replicas + sum(nodes) + 1)) / 1000, 1)
+    held = capacity.total(resource)
+    return min(math.floor(1000 * held / (2 * replicas + held + 1)) / 1000, 1)
 
 
 def _autoscaling(scaling: Scaling, most: int) -> AutoscalingConfig:

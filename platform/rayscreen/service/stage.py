@@ -11,7 +11,7 @@ from itertools import groupby
 from typing import Any, SupportsIndex
 
 from rayscreen.detection.pictures import preview
-from rayscreen.io.errors import InputError
+from rayscreen.io.errors import Failure, InputError
 from rayscreen.io.images import read_picture
 from rayscreen.models.runtime import usable_cores
 from rayscreen.screener import Screener
@@ -84,7 +84,7 @@ class StageWorker:
             if len(items) > 1:
                 return [done for item in items for done in self._run(served, [item])]
             _log.exception("the stage %s failed", self._stage)
-            return [Failed(str(error) if isinstance(error, InputError) else type(error).__name__)]
+            return [Failed(str(error) if isinstance(error, Failure) else type(error).__name__)]
 
     def _prepared(self, served: bytes) -> Screener:
         if served not in self._loaded:

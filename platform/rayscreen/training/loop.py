@@ -3,8 +3,7 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +13,9 @@ from torch import nn
 
 from rayscreen.io import storage
 from rayscreen.io.errors import InputError
+from rayscreen.training import logs, workers
 from rayscreen.training.checkpoints import Checkpoint
+from rayscreen.training.loading import load_ahead
 from rayscreen.training.schedule import Schedule
 from rayscreen.training.task import Batch, Task
 
@@ -31,7 +32,7 @@ class Fit:
     folder: str
 
     def __call__(self, device: torch.device | str = "cpu") -> None:
-        _Trainer(self, torch.device(device)).run()
+        Trainer(self, torch.device(device)).run()
 
     def progress(self) -> float:
         """The share of steps made, as any process sees it."""
@@ -45,7 +46,7 @@ class Fit:
         return checkpoint
 
 
-class _Trainer:
+class Trainer:
     def __init__(self, fit: Fit, device: torch.device) -> None:
         self.task, self.schedule, self.folder, self.device = fit.task, fit.schedule, fit.folder, device
         self.rank, self.world = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
@@ -54,9 +55,11 @@ class _Trainer:
         self.optimizer = torch.optim.AdamW(
             self.module.parameters(), weight_decay=self.schedule.weight_decay, fused=True
         )
-        mixed = self.schedule.precision == "auto" and _computes_in_bfloat16(device)
-        self.autocast = torch.autocast(device.type, torch.bfloat16, enabled=mixed)
-        self.reported = 0.0
+        mixed = _mixed_type(device) if self.schedule.precision == "auto" else None
+        self.autocast = torch.autocast(device.type, mixed, enabled=mixed is not None)
+        self.scaler = torch.amp.GradScaler(device.type, enabled=mixed == torch.float16)
+        self.loaders = torch.get_num_threads() - 1 if device.type == "cuda" else 0
+        self.samples, self.waited_s, self.reported = 0, 0.0, 0.0  # the first two of this epoch
 
     def run(self) -> None:
         history: list[dict[str, float]] = []
@@ -68,74 +71,84 @@ class _Trainer:
         for epoch in range(len(history), self.schedule.epochs):
             started = time.perf_counter()
             entry = self._train(epoch)
+            entry |= {"samples": self.samples, "data_wait": self.waited_s / (time.perf_counter() - started)}
             predictions = self._validate()
-            entry |= {f"val_{name}": value for name, value in self.task.measure(predictions).items()}
-            history.append(entry | {"seconds": time.perf_counter() - started})
             if self.rank == 0:
+                entry |= {f"val_{name}": value for name, value in self.task.measure(predictions).items()}
+                history.append(entry | {"seconds": time.perf_counter() - started})
+                logs.write_epoch(self.folder, epoch + 1, history[-1])
                 state = self.optimizer.state_dict()["state"]
                 Checkpoint(self.module.state_dict(), state, predictions, history).write(self.folder)
         self._report(self.schedule.epochs, always=True)
 
-    def _train(self, epoch: int) -> dict[str, float]:
+    def steps(self, epoch: int) -> Iterator[dict[str, torch.Tensor]]:
+        """Make an epoch's steps, and give this worker's losses after each."""
         # Seeded by the epoch, so that a resumed fit makes the very steps of an undisturbed one.
         rng = np.random.default_rng([self.schedule.seed, epoch])
         torch.manual_seed(int(rng.integers(2**31)) + self.rank)
         rows = rng.permutation(self.task.training_rows(rng))
         share = math.ceil(self.schedule.batch_size / self.world)
         steps = math.ceil(len(rows) / (share * self.world))
-        batches = np.resize(rows, (steps, self.world, share))[:, self.rank]  # the last wraps round
+        batches = list(np.resize(rows, (steps, self.world, share))[:, self.rank])  # the last wraps round
 
         self.module.train()
         self.task.begin_epoch(self.module, self.schedule.epochs - epoch)
-        # DDP fixes which parameters it averages when it is made, and `begin_epoch` may have changed them.
-        replica = nn.parallel.DistributedDataParallel(self.module) if self.world > 1 else self.module
-        totals: dict[str, torch.Tensor] = defaultdict(lambda: torch.zeros((), device=self.device))
-        for step, batch in enumerate(self._prefetched(batches), start=1):
+        torch.backends.cudnn.benchmark = self.task.fixed_shapes
+        replica: nn.Module = self.module
+        if self.world > 1:  # DDP fixes which parameters it averages when it is made; `begin_epoch` may change them
+            replica = nn.parallel.DistributedDataParallel(replica, broadcast_buffers=False)
+        self.samples, self.waited_s, idle = 0, 0.0, time.perf_counter()
+        for step, batch in enumerate(load_ahead(self.task, batches, self.device, self.loaders), start=1):
+            self.waited_s += time.perf_counter() - idle
             done = epoch + step / steps
             self.optimizer.param_groups[0]["lr"] = self.schedule.rate((done - 0.5 / steps) / self.schedule.epochs)
-            batch = self.task.augment(batch)
-            with self.autocast:
-                losses = replica(batch)
-            self.optimizer.zero_grad()
-            torch.stack(list(losses.values())).sum().backward()
-            if self.task.max_gradient_norm:
-                nn.utils.clip_grad_norm_(self.module.parameters(), self.task.max_gradient_norm, foreach=True)
-            self.optimizer.step()
-            self.task.end_step(self.module)
-            for name, loss in losses.items():
-                totals[name] += loss.detach()
+            losses = self._step(replica, batch)
+            self.samples += share * self.world
             self._report(done)
+            yield losses
+            idle = time.perf_counter()
 
-        ranks = self._gather({name: total.item() / steps for name, total in totals.items()})
-        means = {f"train_{name}": float(np.mean([rank[name] for rank in ranks])) for name in totals}
+    def _step(self, replica: nn.Module, batch: Batch) -> dict[str, torch.Tensor]:
+        batch = self.task.augment(batch)
+        with self.autocast:
+            losses = replica(batch)
+        self.optimizer.zero_grad()
+        self.scaler.scale(torch.stack(list(losses.values())).sum()).backward()
+        if self.task.max_gradient_norm:
+            self.scaler.unscale_(self.optimizer)
+            nn.utils.clip_grad_norm_(self.module.parameters(), self.task.max_gradient_norm, foreach=True)
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        self.task.end_step(self.module)
+        return {name: loss.detach() for name, loss in losses.items()}
+
+    def _train(self, epoch: int) -> dict[str, float]:
+        totals: dict[str, torch.Tensor] = defaultdict(lambda: torch.zeros((), device=self.device))
+        steps = 0
+        for losses in self.steps(epoch):
+            steps += 1
+            for name, loss in losses.items():
+                totals[name] += loss
+        means = {f"train_{name}": workers.mean(total).item() / steps for name, total in totals.items()}
         if not np.isfinite(list(means.values())).all():
             raise InputError(f"the loss stopped being finite in epoch {epoch + 1}; lower learning_rate")
-        return means | {"samples": batches.size * self.world}
+        return means
 
     @torch.no_grad()
     def _validate(self) -> np.ndarray:
         """In float32, as the exported model computes. Each row is predicted once, by rank 0's weights."""
         self.module.eval()
+        torch.backends.cudnn.benchmark = False
         if self.world > 1:
             for buffer in self.module.buffers():
                 dist.broadcast(buffer, 0)
         rows, size = (np.array_split(self.task.validation_rows(), self.world)[self.rank], self.schedule.batch_size)
-        batches = self._prefetched([rows[start : start + size] for start in range(0, len(rows), size)])
-        mine = [self.task.predict(self.module, batch).float().cpu().numpy() for batch in batches]
-        return np.concatenate([part for rank in self._gather(mine) for part in rank])
-
-    def _prefetched(self, batches: Sequence[np.ndarray] | np.ndarray) -> Iterator[Batch]:
-        with ThreadPoolExecutor(1) as reader:
-            coming = [reader.submit(self.task.load, rows) for rows in batches[:2]]
-            for index in range(len(batches)):
-                coming += [reader.submit(self.task.load, rows) for rows in batches[index + 2 : index + 3]]
-                yield {name: tensor.to(self.device) for name, tensor in coming.pop(0).result().items()}
-
-    def _gather(self, mine: object) -> list:
-        everyone = [mine] * self.world
+        shard = [rows[start : start + size] for start in range(0, len(rows), size)]
+        batches = load_ahead(self.task, shard, self.device, self.loaders)
+        everyone = [[self.task.predict(self.module, batch).float().cpu().numpy() for batch in batches]] * self.world
         if self.world > 1:
-            dist.all_gather_object(everyone, mine)
-        return everyone
+            dist.all_gather_object(everyone, everyone[0])
+        return np.concatenate([part for rank in everyone for part in rank])
 
     def _report(self, epochs_done: float, always: bool = False) -> None:
         if self.rank == 0 and (always or time.monotonic() - self.reported > _PROGRESS_EVERY_S):
@@ -150,7 +163,7 @@ def _match_layouts(optimizer: torch.optim.Optimizer) -> None:
             state[name] = torch.empty_like(parameter).copy_(state[name])
 
 
-def _computes_in_bfloat16(device: torch.device) -> bool:
+def _mixed_type(device: torch.device) -> torch.dtype | None:
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported()
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else None

@@ -18,6 +18,8 @@ class Records:
     def read(self, places: Iterable[tuple[int, int]]) -> Batch:
         """The records at each (file, position)."""
         size = self.dtype.itemsize
-        chunks = [storage.read_range(self.urls[file], int(at) * size, size) for file, at in places]
+        chunks = storage.each(
+            lambda it: storage.read_range(self.urls[it[0]], int(it[1]) * size, size), places, self.urls[0]
+        )
         records = np.frombuffer(b"".join(chunks), self.dtype)
         return {name: torch.from_numpy(records[name].copy()) for name in self.dtype.names or ()}

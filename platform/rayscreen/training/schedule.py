@@ -17,7 +17,7 @@ class Schedule:
     decay_from: float = 0.05
     decay_until: float = 1.0
     weight_decay: float = 0.0
-    precision: Literal["auto", "float32"] = "auto"  # auto is bfloat16 on hardware that computes in it
+    precision: Literal["auto", "float32"] = "auto"  # auto is bfloat16 where hardware has it; on older GPUs, float16
     seed: int = 0
 
     def __post_init__(self) -> None:

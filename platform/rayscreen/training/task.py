@@ -12,12 +12,14 @@ class Task(ABC):
     """Examples are numbered rows, read on demand. A task is sent to every worker, so it must stay small."""
 
     max_gradient_norm: float | None = None
+    fixed_shapes = True  # of what its convolutions see in training, so that it pays to time cuDNN's kernels
 
     @abstractmethod
     def build(self) -> nn.Module:
         """A module whose forward pass takes a batch and returns named losses, which are summed.
 
-        An entry with no gradient, such as an accuracy, is only logged.
+        An entry with no gradient, such as an accuracy, is only logged. A mean over anything but the batch's rows
+        divides by `workers.divisor`.
         """
 
     @abstractmethod

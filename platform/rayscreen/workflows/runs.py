@@ -1,15 +1,18 @@
 """What every kind of training shares: its folder, its config, resuming, and running its fits."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from rayscreen import config
 from rayscreen.body.zones.store import CropStore
-from rayscreen.distributed.fitting import Hardware, fit_all
+from rayscreen.distributed import capacity, cluster, sharing
+from rayscreen.distributed.capacity import Hardware
+from rayscreen.distributed.fitting import fit_all
 from rayscreen.io import progress, storage
-from rayscreen.io.errors import InputError
+from rayscreen.io.errors import Failure, InputError
 from rayscreen.models.folder import CARD, Card, ModelFolder, Part
 from rayscreen.training.checkpoints import Checkpoint
 from rayscreen.training.loop import Fit
@@ -58,8 +61,15 @@ class Run:
     def checkpoints(self, *names: str) -> str:
         return storage.join(storage.absolute(self.out), "checkpoints", *names)
 
-    def check_folder(self) -> None:
-        """Refuse, before any long work, to replace what the user did not ask to have replaced."""
+    def check(self) -> None:
+        """Refuse, before any long work, what the folder or the cluster cannot take."""
+        self._check_folder()
+        if cluster.is_named() or self.hardware.gpu or self.hardware.workers > 1:
+            capacity.worker_share(self.hardware, 1, capacity.nodes())
+            sharing.require(writes=[self.out])
+
+    def _check_folder(self) -> None:
+        """Nothing is replaced unless the user asked for that."""
         config.require(not (self.resume and self.overwrite), "give --resume or --overwrite, not both")
         storage.refuse_file(self.out)
         if CropStore.is_at(self.out):
@@ -81,14 +91,20 @@ class Run:
             raise InputError("is both the model to start from and the folder to write to", url)
         return model
 
-    def fit(self, fits: Sequence[Fit]) -> list[Checkpoint]:
+    def fit(self, fits: Sequence[Fit], reads: Iterable[str] = ()) -> list[Checkpoint]:
+        """`reads` are the files outside the run's folder that the tasks load."""
         epochs_done = [len(found.history) if (found := Checkpoint.read(fit.folder)) else 0 for fit in fits]
         if max(epochs_done) > fits[0].schedule.epochs:
             raise InputError(f"has {max(epochs_done)} epochs done; --epochs cannot be fewer", self.out)
         todo = [fit for fit, done in zip(fits, epochs_done) if done < fit.schedule.epochs]
         if todo:
             with progress.track("Training", 100 * len(todo)) as report:
-                fit_all(todo, self.hardware, lambda: report(100 * sum(fit.progress() for fit in todo)))
+
+                def tick() -> None:
+                    with suppress(Failure):  # whether storage has failed for good is for the workers to find
+                        report(100 * sum(fit.progress() for fit in todo))
+
+                fit_all(todo, self.hardware, tick, reads, [self.out])
         return [fit.outcome() for fit in fits]
 
     def finish(self, card: Card, parts: dict[str, Part]) -> ModelFolder:

@@ -20,9 +20,12 @@ def screen(
     allow_simulated: bool = False,
     scanner: str | None = None,
     explain: bool = False,
+    gpu: bool = False,
 ) -> Screening:
     """Check the request, so that nothing can go wrong with it after the work is done."""
-    screener = load(model, threshold=threshold, allow_simulated=allow_simulated, scanner=scanner, explain=explain)
+    screener = load(
+        model, threshold=threshold, allow_simulated=allow_simulated, scanner=scanner, explain=explain, gpu=gpu
+    )
     require(bool(inputs), "name at least one file or folder to screen")
     if out and (storage.is_folder(out) or storage.suffix(out) not in (".csv", ".json", ".jsonl")):
         raise InputError("--out is a .csv file for a table, or a .jsonl file for whole results", out)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rayscreen import config
-from rayscreen.io.errors import InputError
+from rayscreen.io.errors import Failure
 from rayscreen.service.config import ServiceConfig
 from rayscreen.service.running import Address, Service
 from rayscreen.service.site import Site, find_token, new_token
@@ -52,7 +52,7 @@ def serve(
             site, serving = read()
             service.replace(site)
             ready(serving)
-        except InputError as error:
+        except Failure as error:
             warn(f"error: {error}. The earlier models are still served.")
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a second Ctrl-C does not wait
     service.stop()

@@ -22,6 +22,7 @@ class Stem(nn.Module):
         self.palette = nn.Buffer(torch.from_numpy(colour_map("VIRIDIS").copy()))
         self.mean = nn.Buffer(255 * torch.tensor(timm.data.IMAGENET_DEFAULT_MEAN))
         self.std = nn.Buffer(255 * torch.tensor(timm.data.IMAGENET_DEFAULT_STD))
+        self.to(memory_format=torch.channels_last)
 
     @classmethod
     def pretrained(cls, name: str) -> "Stem":

@@ -16,7 +16,7 @@ _FEWEST_FRAMES = 4
 _FRAME_NAME = re.compile(r"(frame|view)?[ _-]?[0-9]+\.", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class ScanPath:
     given: str  # as the user would write it
     url: str  # as any process can open it

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from rayscreen.body.geometry import AT, SIDES, VIEWS, view_axes
+from rayscreen.training import workers
 
 # Each bone's frame: its pivot, the joint that gives its axis, one that gives its plane, and its free end.
 _SIDED = {
@@ -59,7 +60,7 @@ def pose_consistency(pose: Tensor) -> Tensor:
 
 def posture_consistency(pose: Tensor) -> Tensor:
     """Equation 4."""
-    bones = aligned_bones(pose) * _lengths(pose).detach().mean((0, 1))[:_TRUNK, None]
+    bones = aligned_bones(pose) * workers.mean(_lengths(pose).mean((0, 1)))[:_TRUNK, None]
     return torch.stack([(bones - bones.roll(step, 1)).abs().sum(-1).mean() for step in _SECONDARY]).mean()
 
 

@@ -12,6 +12,7 @@ from rayscreen.body.vpose.config import VPoseConfig
 from rayscreen.body.vpose.examples import simulated_turn
 from rayscreen.body.vpose.inputs import RECORD
 from rayscreen.body.vpose.network import VPose, size_of
+from rayscreen.training import workers
 from rayscreen.training.records import Records
 from rayscreen.training.task import Batch, Task
 
@@ -45,7 +46,7 @@ class Learner(nn.Module):
         counted = hidden if self.config.hidden else ~hidden
         distance = (lifted.projected() - detected).norm(dim=-1)
         terms = {
-            "reprojection": (confidence * distance * counted).sum() / counted.sum().clamp(min=1) / _METRE,
+            "reprojection": (confidence * distance * counted).sum() / workers.divisor(counted.sum()) / _METRE,
             "pose": losses.pose_consistency(lifted.pose) / _METRE,
             "posture": losses.posture_consistency(lifted.pose) / _METRE,
             "proportion": priors.proportion(lifted.pose),

@@ -7,8 +7,7 @@ underscore are not data to pyarrow.
 
 import json
 from collections.abc import Collection
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 from urllib.parse import quote, unquote
 
@@ -63,7 +62,7 @@ class Settings:
         return cls(refine=source.refine, scanner=scanner, keypoints=table or None, **ids)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Entry:
     """What became of one scan. Only a usable one has rows."""
 
@@ -102,6 +101,8 @@ class CropStore:
     def begin(cls, url: str, settings: Settings, source: PoseSource) -> "CropStore":
         """Make a store, or take one over. It keeps a copy of the pose networks, for the models trained on it."""
         store = cls(storage.absolute(url), settings)
+        if not cls.is_at(url):
+            storage.make_private(url)
         store._write_manifest(finished=False)
         ModelFolder.write(storage.join(url, _POSE), Card("body", PART, source.simulated, {}, {}, {}, []), source.parts)
         return store
@@ -148,15 +149,15 @@ class CropStore:
     def entries(self) -> dict[str, Entry | None]:
         """By scan id; None for a file that is damaged."""
         ids = [unquote(name.removesuffix(_SUFFIX)) for name in storage.listing(self.url)[1] if name.endswith(_SUFFIX)]
-        with ThreadPoolExecutor(1 if storage.is_local(self.url) else 32) as pool:
-            return dict(zip(ids, pool.map(self._entry, ids)))
+        return dict(zip(ids, storage.each(self._entry, ids, self.url)))
 
     def _entry(self, scan_id: str) -> Entry | None:
         with storage.reading(self.file(scan_id)) as (file, _):
             try:
-                return config.from_plain(json.loads((pq.read_metadata(file).metadata or {})[_KEY]), Entry)
+                entry = config.from_plain(json.loads((pq.read_metadata(file).metadata or {})[_KEY]), Entry)
             except (ValueError, KeyError, OSError):
                 return None
+        return replace(entry, settings=self.settings) if entry.settings == self.settings else entry  # one copy for all
 
     def write(self, entry: Entry, crops: Crops | None) -> None:
         table = SCHEMA.empty_table() if crops is None else _table(entry.id, crops)

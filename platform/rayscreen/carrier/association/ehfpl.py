@@ -63,7 +63,7 @@ class EHFPL(nn.Module):
             raise InputError(f"backbone cannot be {config.backbone!r}: the paper architecture needs a timm ResNet")
         self.encoder = timm.create_model(config.backbone, num_classes=0, global_pool="")
         if config.weights:
-            self.encoder.load_state_dict(pretrained_weights(config.weights, self.encoder.state_dict(), "weights"))
+            self.encoder.load_state_dict(pretrained_weights(config.weights, self.encoder.state_dict()))
         self.attention = config.attention
         self.register_buffer("colours", torch.tensor(_COLOURS[config.colour]), persistent=False)
         first = next(module for module in self.encoder.modules() if isinstance(module, nn.Conv2d))
@@ -74,6 +74,7 @@ class EHFPL(nn.Module):
         self.classifier = nn.Sequential(
             nn.Flatten(), nn.Linear(self.channels * _GRID**2, 256), nn.ReLU(), nn.Dropout(0.5), nn.Linear(256, 1)
         )
+        self.to(memory_format=torch.channels_last)
 
     def encode(self, image: Tensor, xyxy: Tensor, group: Tensor) -> Tensor:
         """From (1, height, width, 3) RGB in 0 to 1, the person's and the object's (2, 4) boxes, and a one-hot group."""

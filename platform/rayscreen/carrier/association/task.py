@@ -17,6 +17,7 @@ from rayscreen.carrier.metrics import CARRIED
 from rayscreen.carrier.pairs import Photo
 from rayscreen.evaluation.metrics import log_loss
 from rayscreen.io.images import read_picture
+from rayscreen.training import workers
 from rayscreen.training.records import Records
 from rayscreen.training.task import Batch, Task
 
@@ -82,7 +83,7 @@ class _RivalsLoss(nn.Module):
         logs, left_out = self.outputs(batch)
         likelihoods = torch.where(batch["carried"] == 1, logs, torch.log1p(-logs.exp().clamp(max=1 - 1e-6)))
         counted = (batch["carried"] >= 0) & ~left_out[..., None]
-        return {"log_loss": -(likelihoods * counted).sum() / counted.sum().clamp(min=1)}
+        return {"log_loss": -(likelihoods * counted).sum() / workers.divisor(counted.sum())}
 
 
 class FastTask(PairTask):
@@ -161,6 +162,8 @@ def _each(batch: Batch) -> list[tuple[Tensor, Tensor, Tensor]]:
 
 class PaperTask(PairTask):
     """A row is a listed pair: its object's row times 12, plus its candidate's place."""
+
+    fixed_shapes = False
 
     def build(self) -> nn.Module:
         return _PaperLoss(self.config, self.table["groups"].shape[1])

@@ -27,7 +27,7 @@ def simulate_baggage(out: str, count: int, seed: int = 0) -> dict[str, int]:
     counts = {folder: max(round(count * share), 1) for folder, (*_, share) in _FOLDERS.items()}
     items = [(folder, index) for folder, number in counts.items() for index in range(number)]
     write = partial(_write, storage.absolute(out), seed)
-    for _ in run_each("Simulating", lambda: write, items, FEW_IMAGES):
+    for _ in run_each("Simulating", lambda: write, items, FEW_IMAGES, writes=[out]):
         pass
     return counts
 

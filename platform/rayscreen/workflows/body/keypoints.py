@@ -23,7 +23,8 @@ def segment_all(data: str, out: str, preparation: Preparation) -> tuple[int, Omi
     if storage.suffix(out) != ".csv" or storage.exists(out):
         raise InputError("--out is a new .csv file, so that no labelled keypoints can be lost", out)
     scans, opened = find_data_set(data), preparation.open()
-    done = list(run_each("Segmenting", lambda: partial(_joints, Segmenter(*opened)), scans))
+    urls = [scan.url for scan in scans]
+    done = list(run_each("Segmenting", lambda: partial(_joints, Segmenter(*opened)), scans, reads=urls))
     found = [(scan.id, joints) for scan, (joints, _) in zip(scans, done) if joints is not None and len(joints)]
     write_keypoints(out, found)
     rejected, unusable = (

@@ -12,9 +12,10 @@ from rayscreen.body.scans.readers import read_scanner
 from rayscreen.body.scans.scan import Scanner
 from rayscreen.body.segmentation import Segmenter
 from rayscreen.body.zones.store import CropStore, Entry, Settings
+from rayscreen.distributed import cluster, sharing
 from rayscreen.io import storage
 from rayscreen.io.errors import InputError
-from rayscreen.workflows.batches import run_each
+from rayscreen.workflows.batches import FEW, run_each
 from rayscreen.workflows.body.labelled import find_labels
 
 
@@ -50,13 +51,17 @@ def update_store(
     source, scanner = (preparation or Preparation()).open()
     settings = Settings.of(source, scanner)
     stored = _stored(out, settings, found, overwrite)
+    if cluster.is_joined() or (cluster.is_named() and len(found) > FEW):
+        sharing.require([scan.url for scan in found], [out])  # while the store is as it was
     store = CropStore.begin(out, settings, source)
     if table:
         store.relabel(table, {scan.id for scan in found})
 
-    done = {scan.id: entry for scan in found if (entry := stored.get(scan.id)) and _is_current(entry, scan, settings)}
+    current = storage.each(lambda scan: _is_current(stored.get(scan.id), scan, settings), found, found[0].url)
+    done = {scan.id: entry for scan, same in zip(found, current) if same and (entry := stored[scan.id])}
     unchanged, todo = len(done), [scan for scan in found if scan.id not in done]
-    done |= {entry.id: entry for entry in run_each("Preprocessing", partial(_Cropper, store, source), todo)}
+    start, urls = partial(_Cropper, store, source), [scan.url for scan in todo]
+    done |= {entry.id: entry for entry in run_each("Preprocessing", start, todo, reads=urls, writes=[out])}
 
     others = {scan_id: entry for scan_id, entry in stored.items() if scan_id not in done}
     stale = [
@@ -88,9 +93,11 @@ def _stored(out: str, settings: Settings, found: list[ScanPath], overwrite: bool
     return stored
 
 
-def _is_current(entry: Entry, scan: ScanPath, settings: Settings) -> bool:
+def _is_current(entry: Entry | None, scan: ScanPath, settings: Settings) -> bool:
+    if entry is None or entry.status == "rejected" or entry.settings != settings:
+        return False
     try:
-        return entry.status != "rejected" and entry.settings == settings and entry.stamp == scan.stamp()
+        return entry.stamp == scan.stamp()
     except InputError:
         return False
 

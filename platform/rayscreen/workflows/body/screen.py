@@ -32,7 +32,8 @@ class ScanScreening(Screening):
 
     def results(self) -> Iterator[Result]:
         screener = self.screener
-        results = run_each("Screening", lambda: screener.screen, [scan.url for scan in self.scans])
+        urls = [scan.url for scan in self.scans]
+        results = run_each("Screening", lambda: screener.run, urls, reads=[*urls, screener.model.url], gpu=screener.gpu)
         return (replace(result, input=scan.given) for result, scan in zip(results, self.scans))
 
     def write(self, out: str, results: list[Result]) -> None:

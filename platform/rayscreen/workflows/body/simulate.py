@@ -29,7 +29,7 @@ def simulate_body(
     if not all(Simulation.is_person(labels.people.get(scan, "")) for scan in labels.values):
         raise InputError("holds labels that were not simulated; simulate into another folder", labels_url)
 
-    for _ in run_each("Simulating", lambda: partial(simulation.write, out), range(count)):
+    for _ in run_each("Simulating", lambda: partial(simulation.write, out), range(count), writes=[out]):
         pass
     for index in range(count):
         scan = simulation.scan_id(index)

@@ -38,7 +38,7 @@ def train_pose(data: str, run: Run, *, scanner: str | None = None, from_: str | 
     scans = sorted(find_data_set(data), key=lambda scan: scan.id)
     labelled = all(storage.exists(truth_url(scan.url)) for scan in scans)
     settings = run.configure(PRESETS if labelled else SELF_TRAINING_PRESETS)
-    run.check_folder()
+    run.check()
     start = run.starting_point(from_)
     if not labelled:
         return _self_train(scans, run, settings, start or shipped("pose"), scanner)
@@ -48,7 +48,8 @@ def train_pose(data: str, run: Run, *, scanner: str | None = None, from_: str | 
     config.require(len(people) >= 2, "training needs scans of at least 2 people, to validate on one of them")
     held_out = np.isin([person for person, _ in truths], people[: math.ceil(settings.validation_share * len(people))])
     run.claim(settings, fingerprint := config.fingerprint([*truths, start.card.id] if start else truths))
-    files = list(run_each("Reading scans", lambda: partial(_write_records, run.work("examples")), scans))
+    write = partial(_write_records, run.work("examples"))
+    files = list(run_each("Reading scans", lambda: write, scans, reads=[scan.url for scan in scans]))
     card, parts = _fit(PoseTask(files, held_out), start, run, settings)
     card = replace(card, data={"scans": len(scans), "people": len(people), "fingerprint": fingerprint})
     error = f"{card.metrics['mean_mm']:.1f} mm"

@@ -42,7 +42,7 @@ def train_raadnet(
 ) -> Trained:
     """`data` is a crop store, or a folder of scans that is first preprocessed as `preparation` says."""
     settings = run.configure(PRESETS)
-    run.check_folder()
+    run.check()
     table = require_labels(data, labels)
     if start := run.starting_point(from_):
         _require_same_network(start, settings)
@@ -66,7 +66,8 @@ def train_raadnet(
         weights = tensors_of(start.part(PART))
         for fold, task in enumerate(tasks):
             task.start = task.member(weights, fold % start.card.config["folds"])
-    outcomes = run.fit([Fit(task, settings.schedule, run.checkpoints(f"fold{n}")) for n, task in enumerate(tasks)])
+    fits = [Fit(task, settings.schedule, run.checkpoints(f"fold{n}")) for n, task in enumerate(tasks)]
+    outcomes = run.fit(fits, reads=[store.file(entries[0].id)])
 
     logits = np.empty_like(truth)
     for task, outcome in zip(tasks, outcomes):
@@ -168,5 +169,7 @@ def _tasks(
     graph = export(stem, [zone_inputs(store.read(ids[0]), slots("fast")[0])[:1]], [(1,)]).graph
     folder = run.work("features", config.fingerprint([settings.backbone, store.settings]))
     wanted = [(entry.id, storage.join(folder, entry.digest)) for entry in entries]
-    files = list(run_each("Extracting features", partial(FeatureWriter, graph, store), wanted))
+    files = list(
+        run_each("Extracting features", partial(FeatureWriter, graph, store), wanted, reads=[store.file(ids[0])])
+    )
     return [FastTask(settings, truth, held, files) for held in held_out]

@@ -30,7 +30,7 @@ def train_vpose(
     data: str, run: Run, *, pose: str | None = None, scanner: str | None = None, from_: str | None = None
 ) -> Trained:
     settings = run.configure(PRESETS)
-    run.check_folder()
+    run.check()
     config.require(not (from_ and settings.pretraining_epochs), "--from needs pretraining_epochs to be 0")
     start = (
         None

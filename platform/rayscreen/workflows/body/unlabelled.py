@@ -52,7 +52,10 @@ class Unlabelled:
 def read_unlabelled(
     scans: Sequence[ScanPath], source: PoseSource, scanner: Scanner, records: Records, work: str
 ) -> Unlabelled:
-    done = list(run_each("Reading scans", lambda: partial(_read, Segmenter(source, scanner), records, work), scans))
+    def start() -> Callable[[ScanPath], Posed | Unusable | str]:
+        return partial(_read, Segmenter(source, scanner), records, work)
+
+    done = list(run_each("Reading scans", start, scans, reads=[scan.url for scan in scans]))
     rejected, unusable = (
         [Problem(scan.given, str(it)) for scan, it in zip(scans, done) if isinstance(it, kind)]
         for kind in (str, Unusable)

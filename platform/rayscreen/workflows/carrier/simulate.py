@@ -30,7 +30,7 @@ def simulate_carrier(out: str, count: int, seed: int = 0) -> dict[str, int]:
     ):
         raise InputError("holds other pairs, which would be lost; simulate into another folder", table)
     write = partial(_write, storage.absolute(out), seed)
-    done = list(run_each("Simulating", lambda: write, list(enumerate(names)), FEW_READS))
+    done = list(run_each("Simulating", lambda: write, list(enumerate(names)), FEW_READS, writes=[out]))
     pairs = [pair for listed, _ in done for pair in listed]
     write_pairs(table, pairs, "carried")
     images = [{"id": index, "file_name": name} for index, name in enumerate(names)]

@@ -31,7 +31,7 @@ def train_carrier(
     data: str, run: Run, *, val: str | None = None, firearm: str | None = None, people: str | None = None
 ) -> Trained:
     settings = run.configure(PRESETS)
-    run.check_folder()
+    run.check()
     config.require(bool(firearm) or not people, "--people needs --firearm: screening takes both detectors")
     sets = [read_pair_set(data, "train").sound(), *([read_pair_set(val, "test").sound()] if val else [])]
     photos = [photo for found in sets for photo in found.photos]
@@ -57,7 +57,7 @@ def train_carrier(
     fingerprint = config.fingerprint([labelled, [it.digest for it in seen], folds.tolist(), association])
     learner = task.build()  # here, so that bad weights are named before any worker starts
     run.claim(settings, fingerprint)
-    (outcome,) = run.fit([Fit(task, settings.schedule, run.checkpoints(inputs.PART))])
+    (outcome,) = run.fit([Fit(task, settings.schedule, run.checkpoints(inputs.PART))], reads=task.urls)
     learner.load_state_dict(outcome.weights)
     parts[inputs.PART] = export(learner.get_submodule("network"), task.examples(), task.free_axes)
 
@@ -91,7 +91,8 @@ def _encoder(settings: CarrierConfig) -> Part:
 def _read(photos: Sequence[Photo], files: Sequence[str], parts: dict[str, Part], run: Run) -> list[Seen | Problem]:
     blank = Card("carrier", "encoder", False, {}, {}, {}, [])
     encoder = ModelFolder.write(run.work("encoder"), blank, parts) if parts else None
-    return list(run_each("Reading photos", partial(Reader, encoder), list(zip(photos, files))))
+    urls = [photo.url for photo in photos]
+    return list(run_each("Reading photos", partial(Reader, encoder), list(zip(photos, files)), reads=urls))
 
 
 def _folds(

@@ -42,7 +42,8 @@ def check_images(folder: str) -> Checked:
 
 def compare(images: list[Annotated]) -> tuple[list[Problem], list[list[str]], list[Problem]]:
     """The unreadable images, the groups of near-duplicates, and a line for each group."""
-    done = list(run_each("Reading", lambda: _fingerprint, [image.url for image in images], FEW_READS))
+    urls = [image.url for image in images]
+    done = list(run_each("Reading", lambda: _fingerprint, urls, FEW_READS, reads=urls))
     read = [(image, *it) for image, it in zip(images, done) if not isinstance(it, Problem)]
     members = defaultdict(list)
     for it, number in zip(read, near_duplicates(np.array([it[2] for it in read])) if read else ()):

@@ -46,7 +46,9 @@ def measure(screener: DetectionScreener, data: Labelled) -> Measured:
     if others and len(others) == len(data.labels()):
         raise InputError(f"the data's classes ({some(others)}) are not the model's ({some(screener.classes)})")
     urls = [image.url for image in data.images]
-    looked = list(run_each("Screening", lambda: partial(_look, screener), urls, FEW_IMAGES))
+    looked = list(
+        run_each("Screening", lambda: partial(_look, screener), urls, FEW_IMAGES, reads=[screener.model.url, *urls])
+    )
     sightings = [sighting for sighting, _, _ in looked]
     scored = Scored(
         (*screener.classes, *others),

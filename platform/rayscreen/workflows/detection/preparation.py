@@ -68,7 +68,7 @@ def prepare(
     """The images that could be read, and the rest."""
     items = [(storage.join(folder, str(index)), image) for index, image in enumerate(listed.images)]
     work = partial(_prepare_one, listed.classes, framing, inspect)
-    done = list(run_each("Preparing", lambda: work, items, FEW_READS))
+    done = list(run_each("Preparing", lambda: work, items, FEW_READS, reads=[image.url for image in listed.images]))
     prepared = [it for it in done if isinstance(it, Prepared)]
     boxed = {it.digest: it.image for it in prepared if it.image.labels}
     for it in prepared:

@@ -40,7 +40,10 @@ class ImageScreening(Screening):
     def results(self) -> Iterator[Result]:
         items = list(zip(map(storage.absolute, self.images), self.pictures))
         screener = self.screener
-        done = run_each("Screening", lambda: partial(_screen_one, screener), items, FEW_IMAGES)
+        reads = [screener.model.url, *self.images]
+        writes = [storage.parent(picture) for picture in self.pictures[:1] if picture]
+        work = partial(_screen_one, screener)
+        done = run_each("Screening", lambda: work, items, FEW_IMAGES, reads=reads, writes=writes, gpu=screener.gpu)
         for (result, found), given in zip(done, self.images):
             self.found += [found] if self.out and storage.suffix(self.out) == ".json" else []
             yield replace(result, input=given)

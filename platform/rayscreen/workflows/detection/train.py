@@ -62,7 +62,7 @@ class DetectorTraining(ABC):
 
     def __call__(self) -> Trained:
         settings = self.run.configure(self.presets)
-        self.run.check_folder()
+        self.run.check()
         if start := self.run.starting_point(self.from_):
             start.require_lane(self.lane, f"`train {self.method}`")
         listed = Listed.of(self.data, self.val, self.clear)
@@ -79,7 +79,8 @@ class DetectorTraining(ABC):
         labelled = [(it.digest, it.image.labels, it.image.xyxy.tolist()) for it in prepared]
         fingerprint = config.fingerprint([labelled, held.tolist(), start and start.part(PART).id(PART)])
         self.run.claim(settings, fingerprint)
-        (outcome,) = self.run.fit([Fit(task, settings.schedule, self.run.checkpoints("detector"))])
+        fit = Fit(task, settings.schedule, self.run.checkpoints("detector"))
+        (outcome,) = self.run.fit([fit], reads=[start.url] if start else [])
 
         threat_area = float(np.median(np.concatenate([boxes.area(it.example.xyxy) for it in prepared]))) / FINER**2
         card = Card(

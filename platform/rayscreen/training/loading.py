@@ -1,0 +1,49 @@
+"""A task's batches, read ahead of the steps that take them."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import torch
+from torch.utils.data import DataLoader
+
+from rayscreen.io.errors import Failure
+from rayscreen.training.task import Batch, Task
+
+_AHEAD = 2
+
+
+def load_ahead(task: Task, batches: Sequence[np.ndarray], device: torch.device, processes: int = 0) -> Iterator[Batch]:
+    """One thread keeps up with a CPU. A GPU needs several `processes`."""
+    for batch in _by_processes(task, batches, processes, device) if processes else _by_thread(task, batches):
+        yield {name: tensor.to(device, non_blocking=True) for name, tensor in batch.items()}
+
+
+def _by_thread(task: Task, batches: Sequence[np.ndarray]) -> Iterator[Batch]:
+    with ThreadPoolExecutor(1) as reader:
+        coming = [reader.submit(task.load, rows) for rows in batches[:_AHEAD]]
+        for index in range(len(batches)):
+            coming += [reader.submit(task.load, rows) for rows in batches[index + _AHEAD : index + _AHEAD + 1]]
+            yield coming.pop(0).result()
+
+
+def _by_processes(task: Task, batches: Sequence[np.ndarray], count: int, device: torch.device) -> Iterator[Batch]:
+    def load(rows: np.ndarray) -> Batch | Failure:
+        try:
+            return task.load(rows)
+        except Failure as error:  # returned, since the loader would bury its message in a traceback
+            return error
+
+    loader: DataLoader = DataLoader(
+        batches,  # type: ignore[arg-type]
+        batch_size=None,
+        num_workers=count,
+        collate_fn=load,  # type: ignore[arg-type]
+        pin_memory=device.type == "cuda",
+        multiprocessing_context="fork",
+        generator=torch.Generator(),  # or it would draw its seed from the augmentation's numbers
+    )
+    for batch in loader:
+        if isinstance(batch, Failure):
+            raise batch
+        yield batch

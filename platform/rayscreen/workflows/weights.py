@@ -1,0 +1,29 @@
+"""`weights`: pretrained weights in a folder, for machines that are offline."""
+
+from collections.abc import Sequence
+
+from rayscreen.baggage import config as baggage
+from rayscreen.body.raadnet import config as raadnet
+from rayscreen.carrier import people
+from rayscreen.carrier.association import config as carrier
+from rayscreen.carrier.firearms import config as firearms
+from rayscreen.io import progress, storage
+from rayscreen.models import pretrained
+
+DEFAULTS = (
+    raadnet.PRESETS["fast"].backbone,
+    baggage.PRESETS["fast"].weights,
+    firearms.PRESETS["fast"].weights,
+    carrier.PRESETS["fast"].backbone,
+    people.DEFAULT,
+)
+
+
+def download(out: str, names: Sequence[str] = ()) -> list[str]:
+    storage.refuse_file(out)
+    wanted = list(dict.fromkeys(filter(None, names or DEFAULTS)))
+    with progress.track("Downloading", len(wanted)) as report:
+        for done, name in enumerate(wanted, start=1):
+            pretrained.copy_to(out, name)
+            report(done)
+    return wanted

@@ -1,0 +1,52 @@
+"""The gradients of a fit's first step, with nothing left to chance. As a program, one of two DDP workers."""
+
+import copy
+import pickle
+import sys
+from dataclasses import replace
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import torch
+import torch.distributed as dist
+
+from rayscreen.training.loop import Fit, Trainer
+
+_ROWS = 4
+
+
+def _same_in_every_row(like: torch.Tensor) -> torch.Tensor:
+    return (7 * torch.arange(like[0].numel()) % 10 / 10).view_as(like[0]).expand_as(like)
+
+
+def first_gradients(fit: Fit, with_objects: int) -> torch.Tensor:
+    """Of a detector's rows, only the first `with_objects` keep theirs."""
+    task = copy.copy(fit.task)
+    rows = np.unique(task.training_rows(np.random.default_rng(0)))
+    rows = rows[:: len(rows) // _ROWS][:_ROWS]
+
+    def load(places):
+        batch = fit.task.load(rows[places])
+        if "classes" in batch:
+            empty = torch.tensor(places >= with_objects)
+            batch["classes"][empty], batch["xyxy"][empty] = -1, 0
+        if "frame" in batch:  # the pose network's, which its augmentation would resize
+            batch["frame"] = batch["frame"][:, :128, :96]
+        return batch
+
+    task.training_rows, task.load, task.augment = lambda rng: np.arange(_ROWS), load, lambda batch: batch
+    task.begin_epoch = lambda module, epochs_left: module.eval()  # no batch statistics, and no dropout
+    task.max_gradient_norm = None
+    schedule = replace(fit.schedule, batch_size=_ROWS, precision="float32")
+    trainer = Trainer(Fit(task, schedule, fit.folder), torch.device("cpu"))
+    with patch.multiple(torch, randn_like=torch.zeros_like, randperm=torch.arange, rand_like=_same_in_every_row):
+        next(trainer.steps(0))
+    return torch.cat([it.grad.flatten() for it in trainer.module.parameters() if it.requires_grad])
+
+
+if __name__ == "__main__":
+    folder, rank = Path(sys.argv[1]), int(sys.argv[2])
+    dist.init_process_group("gloo", f"file://{folder}/meeting", world_size=2, rank=rank)
+    cases = pickle.loads((folder / "cases").read_bytes())
+    torch.save({name: first_gradients(*case) for name, case in cases.items()}, folder / f"rank{rank}")

@@ -43,7 +43,7 @@ class Host:
         env = {"HOME": HOME, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"} | (env or {})
         command = [*self.network, "--mount", "--pid", "bash", "-ec", f"cd; {script}"]
         done = subprocess.run(command, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=900)
-        assert done.returncode == status, done.stdout + done.stderr
+        assert done.returncode == status, (done.stdout + done.stderr)[-4000:]
         return done.stdout + done.stderr
 
     def connect(self, others: list["Host"]) -> None:
@@ -57,7 +57,7 @@ class Host:
 
     def lend_libraries(self, venv: str) -> None:
         """An environment that already has this one's libraries, which as wheels would be gigabytes."""
-        self.run(f"python -m venv {venv}")
+        self.run(f"python -m venv --without-pip {venv}")
         (next((self.home / venv).glob("lib/*/site-packages")) / "lent.pth").write_text(site.getsitepackages()[0])
         launcher = self.home / venv / "bin/ray"
         launcher.write_text(f"#!{HOME}/{venv}/bin/python\nfrom ray.scripts.scripts import main\nmain()\n")

@@ -24,6 +24,10 @@ def test_a_file_changes_only_what_it_names(tmp_path, text):
     assert loaded.schedule.epochs == PRESETS["fast"].schedule.epochs
 
 
+def test_a_file_with_every_line_commented_out_changes_nothing(tmp_path):
+    assert load(tmp_path, "# width: 8\n") == PRESETS["fast"]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -35,7 +39,11 @@ def test_a_file_changes_only_what_it_names(tmp_path, text):
         ("folds: 1", "folds must be"),
         ("balance: .nan", "balance must be"),
         ("schedule: 3", "schedule must hold"),
-        ("", "must hold"),
+        ("epochs: 3", "did you mean schedule.epochs. That is `epochs:`, indented under `schedule:`"),
+        ("Learning-Rate: 0.1", "did you mean schedule.learning_rate"),
+        ("width: 8\nfolds: 4\nwidth: 9", "has the key width twice"),
+        ("width: 2024-13-45", "not valid YAML"),
+        ("schedule:\n\tepochs: 3", "not valid YAML"),
         ("[1, 2]", "must hold"),
         ("width: [", "not valid YAML"),
         ("[" * 5000, "not valid YAML"),

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+_LEADERS = 32
+
 
 def sides(xyxy: np.ndarray) -> np.ndarray:
     return xyxy[..., 2:] - xyxy[..., :2]
@@ -19,7 +21,7 @@ def around(centre: np.ndarray, size: np.ndarray) -> np.ndarray:
 
 
 def area(xyxy: np.ndarray) -> np.ndarray:
-    return sides(xyxy).clip(0).prod(axis=-1)
+    return np.maximum(xyxy[..., 2] - xyxy[..., 0], 0) * np.maximum(xyxy[..., 3] - xyxy[..., 1], 0)
 
 
 def clip(xyxy: np.ndarray, height: float, width: float) -> np.ndarray:
@@ -28,7 +30,8 @@ def clip(xyxy: np.ndarray, height: float, width: float) -> np.ndarray:
 
 def intersection(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """The shared area. Like `iou` and `hull` it broadcasts: `a[:, None]` and `b` give every pair's."""
-    return (np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])).clip(0).prod(axis=-1)
+    width, height = (np.minimum(a[..., at + 2], b[..., at + 2]) - np.maximum(a[..., at], b[..., at]) for at in (0, 1))
+    return np.maximum(width, 0) * np.maximum(height, 0)
 
 
 def iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -67,15 +70,24 @@ class Detections:
         A box that is kept becomes the weighted mean of those that agree closely with it. One that lies inside a
         far better one is a part of that object, and goes too.
         """
-        left, kept, boxes = np.argsort(-self.scores, kind="stable"), list[int](), []
+        ranked = self[np.argsort(-self.scores, kind="stable")]
+        left, kept, merged = np.arange(len(self)), list[int](), [np.zeros((0, 4))]
         while len(left) and len(kept) < most:
-            best, others = self.xyxy[left[0]], self.xyxy[left]
-            same, overlaps = self.classes[left] == self.classes[left[0]], iou(best, others)
-            part = (intersection(best, others) > 0.9 * area(others)) & (self.scores[left] < 0.7 * self.scores[left[0]])
-            gone = same & ((overlaps > overlap) | part)
+            # A few leaders at a time against all the rest: fewer array operations, in bounded memory.
+            leaders, others = ranked[left[:_LEADERS]], ranked[left]
+            same, overlaps = leaders.classes[:, None] == others.classes, iou(leaders.xyxy[:, None], others.xyxy)
+            inside = intersection(leaders.xyxy[:, None], others.xyxy) > 0.9 * area(others.xyxy)
+            gone = same & ((overlaps > overlap) | (inside & (others.scores < 0.7 * leaders.scores[:, None])))
             close = same & (overlaps > max(overlap, 0.6))
-            gone[0] = close[0] = True
-            kept.append(left[0])
-            boxes.append(np.average(others[close], axis=0, weights=self.scores[left[close]] ** 2 + 1e-12))
-            left = left[~gone]
-        return Detections(np.reshape(boxes, (-1, 4)), self.scores[kept], self.classes[kept])
+            for own in (gone, close):
+                np.fill_diagonal(own, True)
+            alive, chosen = np.ones(len(left), bool), []
+            for at in range(len(leaders)):
+                if alive[at]:
+                    chosen.append(at)
+                    close[at] &= alive
+                    alive &= ~gone[at]
+            weights = close[chosen] * (others.scores**2 + 1e-12)
+            merged.append(weights @ others.xyxy / weights.sum(axis=1, keepdims=True))
+            kept, left = kept + left[chosen].tolist(), left[alive]
+        return Detections(np.concatenate(merged), ranked.scores[kept], ranked.classes[kept])[:most]

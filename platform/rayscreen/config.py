@@ -4,7 +4,9 @@ import dataclasses
 import difflib
 import hashlib
 import json
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from itertools import chain
 from typing import Any, TypeVar, get_args
 
 import cattrs
@@ -16,6 +18,7 @@ from rayscreen.io.errors import InputError, blaming
 T = TypeVar("T")
 
 MAX_FILE_BYTES = 2**16
+MAX_VALUES = 100_000
 
 _converter = cattrs.Converter(detailed_validation=False)
 
@@ -61,8 +64,11 @@ def override(config: Any, changes: Any, prefix: str = "") -> Any:
     values = {}
     for key, value in changes.items():
         if key not in kinds:
-            nearest = difflib.get_close_matches(str(key), kinds, n=1)
-            hint = f"did you mean {prefix}{nearest[0]}?" if nearest else f"the keys are {', '.join(kinds)}"
+            paths = dict(reversed(list(_keys(config, prefix))))
+            nearest = difflib.get_close_matches(str(key).lower(), paths, n=1)
+            hint = f"did you mean {paths[nearest[0]]}?" if nearest else f"the keys are {', '.join(kinds)}"
+            if nearest and paths[nearest[0]] != prefix + nearest[0]:
+                hint += f" That is `{nearest[0]}:`, indented under `{paths[nearest[0]].split('.')[-2]}:`."
             raise InputError(f"unknown key {prefix}{key}; {hint}")
         if dataclasses.is_dataclass(kinds[key]):
             values[key] = override(getattr(config, key), value, f"{prefix}{key}.")
@@ -76,18 +82,48 @@ def override(config: Any, changes: Any, prefix: str = "") -> Any:
     return dataclasses.replace(config, **values)
 
 
-def read_yaml(url: str) -> Any:
-    try:
-        return yaml.safe_load(storage.read_text(url, MAX_FILE_BYTES))
-    except (yaml.YAMLError, RecursionError) as error:
-        raise InputError(f"is not valid YAML: {' '.join(str(error).split())}", url) from None
+def _keys(config: Any, prefix: str) -> Iterator[tuple[str, str]]:
+    """Each name that a user might write for a key, with the key's whole path. The outer ones come first."""
+    values = {field.name: getattr(config, field.name) for field in dataclasses.fields(config)}
+    yield from ((name, prefix + name) for name in values)
+    for name, value in values.items():
+        if dataclasses.is_dataclass(value):
+            yield from _keys(value, f"{prefix}{name}.")
+
+
+def read_yaml(url: str, repeated_keys: bool = False) -> Any:
+    """Of two equal keys YAML lets the later win in silence, which is refused unless `repeated_keys` allows it."""
+    with blaming(url):
+        text = storage.read_text(url, MAX_FILE_BYTES)
+        try:
+            for node in _nodes(yaml.compose(text, yaml.SafeLoader)):
+                if isinstance(node, yaml.MappingNode) and not repeated_keys:
+                    keys = Counter(key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode))
+                    for key, count in keys.items():
+                        require(count == 1, f"has the key {key:.60} twice")
+            return yaml.safe_load(text)
+        except InputError:
+            raise
+        except Exception as error:  # beside its own, PyYAML lets through those of a bad date, number or tag
+            raise InputError(f"is not valid YAML: {' '.join(str(error).split()):.300}") from None
+
+
+def _nodes(root: Any) -> Iterator[yaml.Node]:
+    """With aliases spelt out, of which a few can stand for billions of values."""
+    nodes = [root]
+    for node in nodes:
+        yield node
+        if isinstance(node, yaml.CollectionNode):
+            nodes += chain(*node.value) if isinstance(node, yaml.MappingNode) else node.value
+        require(len(nodes) <= MAX_VALUES, f"has over {MAX_VALUES:,} values, counting those that its aliases repeat")
 
 
 def from_file(defaults: T, url: str | None) -> T:
     if url is None:
         return defaults
     with blaming(url):
-        return override(defaults, read_yaml(url))
+        changes = read_yaml(url)
+        return defaults if changes is None else override(defaults, changes)
 
 
 def require(holds: bool, message: str) -> None:

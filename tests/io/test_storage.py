@@ -47,3 +47,9 @@ def test_a_pipe_is_refused_rather_than_waited_on(tmp_path):
 def test_an_unknown_protocol_is_an_input_error():
     with pytest.raises(InputError, match="nonsense://x"):
         storage.read_bytes("nonsense://x")
+
+
+def test_folders_too_deep_are_refused(tmp_path):
+    tmp_path.joinpath(*"a" * 120).mkdir(parents=True)
+    with pytest.raises(InputError, match="folders deep"):
+        storage.files_below(str(tmp_path))

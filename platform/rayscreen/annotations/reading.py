@@ -57,10 +57,10 @@ def read_boxes(data: str, skip: str | None = None) -> BoxSet:
             found.problems.append(Problem(image, "has no annotations; left out"))
     spelling: dict[str, str] = {}
     checked = []
-    for image, record in annotated.items():
+    for (image, record), header in zip(annotated.items(), storage.each(_header, annotated, root)):
         split = listed.get(pairing.stem(image)) or pairing.split_named(image, root)
         split = split or (pairing.split_named(record.file, root, whole=True) if found.format == "coco" else None)
-        if it := _checked(image, record, found):
+        if it := _checked(image, header, record, found):
             labels = tuple(spelling.setdefault(label.casefold(), label) for label in it.labels)
             checked.append(replace(it, labels=labels, split=None if one_file else split))
     categories = found.categories or dict(enumerate(sorted(spelling.values(), key=str.casefold), start=1))
@@ -119,14 +119,19 @@ def _unannotated(images: list[str], annotated: dict[str, Record], found: Records
     return [image for image in images if image not in annotated and pairing.stem(image) not in failed]
 
 
-def _checked(image: str, record: Record, found: Records) -> Annotated | None:
+def _header(image: str) -> Header | Problem:
+    try:
+        return read_header(image)
+    except InputError as error:
+        return Problem(image, error.cause)
+
+
+def _checked(image: str, header: Header | Problem, record: Record, found: Records) -> Annotated | None:
     if len(record.boxes) > MAX_BOXES:
         found.rejected.append(Problem(record.file, f"has {len(record.boxes):,} boxes, over the limit of {MAX_BOXES:,}"))
         return None
-    try:
-        header = read_header(image)
-    except InputError as error:
-        found.rejected.append(Problem(image, error.cause))
+    if isinstance(header, Problem):
+        found.rejected.append(header)
         return None
     given = np.array([box.xyxy for box in record.boxes], float).reshape(-1, 4)
     xyxy = boxes.clip(_in_upright_pixels(given, record, header, found), header.height, header.width)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from rayscreen.io.errors import InputError, Problem
 
 MAX_FILE_BYTES = 2**22  # of a file for one image
+MAX_COORDINATE = 10**12
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ def coordinate(text: object) -> float:
         value = float(str(text).replace(",", "."))
     except ValueError:
         value = math.nan
-    if not math.isfinite(value):
+    if not abs(value) < MAX_COORDINATE:
         raise InputError(f"has {text!r:.30} where a number belongs")
     return value
 

@@ -82,7 +82,7 @@ def _class_names(folder: str) -> dict[int, str]:
         files = storage.listing(folder)[1]
         for name in sorted(files, key=lambda name: not name.startswith("data.")):
             url = storage.join(folder, name)
-            settings = read_yaml(url) if name.endswith((".yaml", ".yml")) else None
+            settings = read_yaml(url, repeated_keys=True) if name.endswith((".yaml", ".yml")) else None
             names = settings.get("names") if isinstance(settings, dict) else None
             if isinstance(names, list | dict):
                 pairs = enumerate(names) if isinstance(names, list) else names.items()

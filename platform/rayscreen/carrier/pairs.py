@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rayscreen import boxes
-from rayscreen.annotations.records import class_name
+from rayscreen.annotations.records import MAX_COORDINATE, class_name
 from rayscreen.io import storage
 from rayscreen.io.errors import InputError, Problem, some
 from rayscreen.io.tables import number, read_table, write_table
@@ -77,8 +77,10 @@ def read_pairs(url: str, column: str = "carried") -> list[Pair]:
                 )
             except ValueError:
                 values.append(np.nan)
-            if not np.isfinite(values[-1]):
-                raise InputError(f"line {line} has {row[key]!r:.30} for {key}, which is not a number", url)
+            if not abs(values[-1]) < MAX_COORDINATE:
+                raise InputError(
+                    f"line {line} has {row[key]!r:.30} for {key}, which is not a number under {MAX_COORDINATE:,}", url
+                )
         if row["image"].casefold() in ("", "total", "grand total", "sum"):
             raise InputError(f"line {line} names no image", url)
         if values[8] not in (0, 1) and (column == "carried" or not 0 < values[8] < 1):

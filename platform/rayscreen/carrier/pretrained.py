@@ -1,6 +1,7 @@
 """The lane's pretrained transformers, as networks from (1, height, width, 3) in 0 to 1."""
 
-from typing import Any
+from itertools import pairwise
+from typing import Any, cast
 
 import torch
 import transformers
@@ -26,6 +27,18 @@ def _load(kind: Any, name: str, setting: str) -> Any:
     return model.eval()
 
 
+def _fold_norms(model: nn.Module) -> None:
+    """A DETR's frozen batch norms would export as layers of their own, which in 8 bits costs time and accuracy."""
+    for parent in list(model.modules()):
+        for (_, conv), (name, norm) in pairwise(list(parent.named_children())):
+            if isinstance(conv, nn.Conv2d) and type(norm).__name__ == "DetrFrozenBatchNorm2d":
+                given = cast(Any, norm)
+                conv.weight, conv.bias = nn.utils.fuse_conv_bn_weights(
+                    conv.weight, conv.bias, given.running_mean, given.running_var, 1e-5, given.weight, given.bias
+                )
+                setattr(parent, name, nn.Identity())
+
+
 class PersonDetector(nn.Module):
     """A DETR's boxes, and their (regions, 1) scores for a person."""
 
@@ -36,6 +49,7 @@ class PersonDetector(nn.Module):
         if "person" not in labels or self.model.config.model_type != "detr":
             raise InputError("is not a DETR with the class person", name)
         self.person = labels["person"]
+        _fold_norms(self.model)
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
         outputs = self.model(pixel_values=imagenet_normalised(image))

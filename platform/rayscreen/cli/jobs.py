@@ -40,7 +40,7 @@ def _leave_shipped_code() -> None:
     if "runtime_resources" in Path.cwd().parts and set(os.listdir()) <= {"jobs", "platform"}:
         import psutil
 
-        os.chdir(psutil.Process(int(os.environ["RAY_RAYLET_PID"])).cwd())
+        os.chdir(next(parent for parent in psutil.Process().parents() if parent.name() == "raylet").cwd())
 
 
 def _configured(verb: str, url: str) -> list[list[str]]:

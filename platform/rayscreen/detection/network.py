@@ -14,7 +14,7 @@ from rayscreen.detection.config import DetectorConfig
 from rayscreen.detection.orientation import Aligner
 
 _LEAST_OBJECTNESS = -4.0  # a logit. A floor, unlike a quota, treats a region alike in a small image and a large one
-_MOST_PROPOSALS = 300
+_MOST_PROPOSALS, _MOST_FAST_PROPOSALS = 300, 100
 _SPREAD = 0.25  # of pixel values, about what the pretrained weights expect
 
 
@@ -94,7 +94,7 @@ class FasterRCNN(nn.Module):
         """For a batch of one image: (regions, 4) boxes and their (regions, classes) scores."""
         objectness = proposals.objectness[0]
         among = torch.nonzero(objectness >= objectness.max().clamp(max=_LEAST_OBJECTNESS))[:, 0]
-        chosen = proposals.best(0, among, _MOST_PROPOSALS)
+        chosen = proposals.best(0, among, _MOST_PROPOSALS if self.paper else _MOST_FAST_PROPOSALS)
         xyxy = proposals.xyxy[0, chosen]
         regions = self.describe(features, torch.cat([torch.zeros_like(xyxy[:, :1]), xyxy], 1))
         scores = regions.logits.softmax(1)[:, 1:]

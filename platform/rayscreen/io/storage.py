@@ -19,6 +19,7 @@ Location = str | os.PathLike[str]
 Item = TypeVar("Item")
 Output = TypeVar("Output")
 
+MAX_DEPTH = 100
 _PARTIAL = ".partial-"
 _SERVER_FAULTS = (errno.EIO, errno.EBUSY, getattr(errno, "EREMOTEIO", errno.EIO))
 _REQUESTS_AT_ONCE = 32
@@ -138,6 +139,8 @@ def listing(url: str) -> tuple[list[str], list[str]]:
 def walk(url: str, ancestors: frozenset[str] = frozenset()) -> Iterator[tuple[str, list[str]]]:
     """Each folder under `url` with its file names. Follows links, except back into an ancestor."""
     real = os.path.realpath(absolute(url)) if is_local(url) else url
+    if len(ancestors) > MAX_DEPTH:
+        raise InputError(f"lies more than {MAX_DEPTH} folders deep", url)
     if real not in ancestors:
         folders, files = listing(url)
         yield url, files
@@ -193,11 +196,17 @@ def each(function: Callable[[Item], Output], items: Iterable[Item], near: str) -
         return list(pool.map(function, items))
 
 
-def read_text(url: Location, limit: int) -> str:
+@contextmanager
+def as_utf8() -> Iterator[None]:
     try:
-        return read_bytes(url, limit).decode("utf-8-sig")
+        yield
     except UnicodeDecodeError:
-        raise InputError("is not UTF-8 text; save it again as UTF-8", os.fspath(url)) from None
+        raise InputError("is not UTF-8 text; save it again as UTF-8") from None
+
+
+def read_text(url: Location, limit: int) -> str:
+    with reading(url, limit) as (file, _), as_utf8():
+        return file.read().decode("utf-8-sig")
 
 
 def write(url: Location, *chunks: Any, private: bool = False) -> None:

@@ -5,11 +5,13 @@ import io
 import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from typing import IO
 
 from rayscreen.io import storage
 from rayscreen.io.errors import InputError
 
-MAX_FILE_BYTES = 2**28
+MAX_FILE_BYTES = 2**30
+MAX_LINE = 2**16
 _HEADER_WITHIN_LINES = 50
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
@@ -19,18 +21,27 @@ def read_table(url: str, required: Sequence[str]) -> Iterator[tuple[int, dict[st
 
     The header is the first line that names every required column, and that also settles the delimiter.
     """
-    lines = io.StringIO(storage.read_text(url, MAX_FILE_BYTES), newline=None).readlines()
-    try:
-        start, delimiter, names = _find_header(lines, required, url)
-        reader = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True)
-        for row in reader:
-            line, cells = start + 1 + reader.line_num, [_from_cell(cell.strip()) for cell in row]
-            if any(cells[len(names) :]):
-                raise InputError(f"line {line} has more cells than the header; is a decimal comma unquoted?", url)
-            if any(cells) and [cell.lower() for cell in cells[: len(names)]] != names:
-                yield line, dict(itertools.zip_longest(names, cells[: len(names)], fillvalue=""))
-    except csv.Error as error:
-        raise InputError(f"is not a CSV table: {error}", url) from None
+    with storage.reading(url, MAX_FILE_BYTES) as (file, _), storage.as_utf8():
+        lines = _lines(io.TextIOWrapper(file, "utf-8-sig"))
+        first = list(itertools.islice(lines, _HEADER_WITHIN_LINES))
+        try:
+            start, delimiter, names = _find_header(first, required, url)
+            reader = csv.reader(itertools.chain(first[start + 1 :], lines), delimiter=delimiter, skipinitialspace=True)
+            for row in reader:
+                line, cells = start + 1 + reader.line_num, [_from_cell(cell.strip()) for cell in row]
+                if any(cells[len(names) :]):
+                    raise InputError(f"line {line} has more cells than the header; is a decimal comma unquoted?")
+                if any(cells) and [cell.lower() for cell in cells[: len(names)]] != names:
+                    yield line, dict(itertools.zip_longest(names, cells[: len(names)], fillvalue=""))
+        except csv.Error as error:
+            raise InputError(f"is not a CSV table: {error}") from None
+
+
+def _lines(text: IO[str]) -> Iterator[str]:
+    while line := text.readline(MAX_LINE):
+        if len(line) == MAX_LINE:
+            raise InputError(f"has a line of over {MAX_LINE:,} characters")
+        yield line
 
 
 def has_columns(url: str, names: Sequence[str]) -> bool:

@@ -69,7 +69,7 @@ class ModelFolder:
         if not storage.exists(card_url):
             raise InputError(f"is not a model folder: it has no {CARD}", url)
         try:
-            plain = json.loads(storage.read_bytes(card_url, limit=2**26))
+            plain = json.loads(storage.read_bytes(card_url, limit=2**28))
             if plain["format_version"] <= FORMAT_VERSION:
                 return cls(storage.absolute(url), config.from_plain(plain, Card))
         except (ValueError, KeyError, TypeError, AttributeError) as error:

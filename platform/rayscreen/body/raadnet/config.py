@@ -26,6 +26,7 @@ class RaadNetConfig:
     average: Literal["probabilities", "logits"] = "probabilities"
     negatives: float = 1.0  # the share of clear zones in an epoch
     group_by_build: bool = False  # scans that name no Person share a fold with those of like measurements
+    int8: bool = False  # export in 8-bit integers, if that adds under 0.003 of log-loss
 
     def __post_init__(self) -> None:
         require(1 <= self.width <= 1024, "width must be 1 to 1024")
@@ -49,6 +50,7 @@ PRESETS = {
         head="gated",
         average="logits",
         negatives=0.3,
+        int8=True,
         group_by_build=True,
     ),
     "paper": RaadNetConfig(

@@ -11,7 +11,7 @@ import numpy as np
 from rayscreen import config
 from rayscreen.body.scans import tsa
 from rayscreen.body.scans.frame_folders import read_frames
-from rayscreen.body.scans.scan import Scan, Scanner, check_shape
+from rayscreen.body.scans.scan import Scan, Scanner, check_length, check_shape
 from rayscreen.io import storage
 from rayscreen.io.errors import InputError, blaming
 from rayscreen.io.images import refuse_placeholder
@@ -69,6 +69,5 @@ def _read_npy(file: IO[bytes], size: int) -> np.ndarray:
         raise InputError(f"holds {dtype} values, not real numbers")
     check_shape(shape)
     claimed = math.prod(shape) * dtype.itemsize
-    if size - file.tell() < claimed:
-        raise InputError(f"is truncated: its header claims {claimed:,} bytes and it holds {size - file.tell():,}")
+    check_length(claimed, size - file.tell())
     return np.frombuffer(file.read(claimed), dtype).reshape(shape, order="F" if fortran_order else "C")

@@ -85,3 +85,10 @@ def check_size(shape: tuple[int, ...], sides: tuple[int, ...]) -> None:
         raise InputError(f"has shape {shape}; the sides of a frame must be {MIN_SIDE} to {MAX_SIDE} pixels")
     if np.prod(shape, dtype=np.int64) > MAX_PIXELS:
         raise InputError(f"has shape {shape}, over the limit of {MAX_PIXELS:,} pixels")
+
+
+def check_length(claimed: int, held: int) -> None:
+    """Bytes beyond those that a header claims may be another scan, which would go unscreened."""
+    if held != claimed:
+        fault = "is truncated" if held < claimed else "is too long"
+        raise InputError(f"{fault}: its header claims {claimed:,} bytes and it holds {held:,}")

@@ -6,7 +6,7 @@ from typing import IO
 import numpy as np
 
 from rayscreen.body.geometry import PIXEL_MM, VIEW_COUNTS, VIEWS, view_axes
-from rayscreen.body.scans.scan import Scan, Scanner, check_shape, check_size
+from rayscreen.body.scans.scan import Scan, Scanner, check_length, check_shape, check_size
 from rayscreen.io.errors import InputError
 
 # name: (offset, type, value in a real .aps file). The fields left out are blank or zero there.
@@ -69,10 +69,7 @@ def read(file: IO[bytes], size: int, scanner: Scanner, volume: bool | None) -> S
     if volume is None:
         volume = nt > max(VIEW_COUNTS)
     shape = (ny, nt, nx) if volume else (nt, ny, nx)
-    claimed = HEADER_BYTES + math.prod(shape) * word.itemsize
-    if size != claimed:
-        fault = "is truncated" if size < claimed else "is too long"
-        raise InputError(f"{fault}: its header claims {claimed:,} bytes and it holds {size:,}")
+    check_length(HEADER_BYTES + math.prod(shape) * word.itemsize, size)
     if volume:
         check_size(shape, shape)
     else:

@@ -29,6 +29,7 @@ from rayscreen.models.export import export
 from rayscreen.models.folder import Card, ModelFolder
 from rayscreen.training.loop import Fit
 from rayscreen.workflows.batches import run_each
+from rayscreen.workflows.body.ensemble import OutOfFold, cheaper, exported
 from rayscreen.workflows.body.labelled import match_labels, require_labels, with_failures
 from rayscreen.workflows.body.preprocess import Preparation, update_store
 from rayscreen.workflows.outcomes import Trained
@@ -79,8 +80,10 @@ def train_raadnet(
     ZoneTable(dict(zip(ids, probabilities))).write(storage.join(run.out, _OUT_OF_FOLD))
 
     ensemble = Ensemble(tasks[0].members(stem, [outcome.weights for outcome in outcomes]))
-    crops = store.read(ids[int(truth.sum(axis=1).argmax())])  # one with threats, so that high scores are checked too
-    examples = [zone_inputs(crops, which) for which in slots(settings.architecture)]
+    scans = OutOfFold(store, ids, fold_of, truth, logits)
+    part, precision = exported(ensemble, settings.architecture, scans), dict[str, object]()
+    if settings.int8:
+        part, precision = cheaper(part, settings.architecture, scans, calibration)
     earlier = start.card.data if start else {}
     people = {person_digest(table.people[scan]) for scan in ids if scan in table.people}
     card = Card(
@@ -99,11 +102,11 @@ def train_raadnet(
         },
         metrics=Scored(truth > 0, probabilities, np.ones(len(ids), bool), point.threshold).metrics(),
         history=[outcome.history for outcome in outcomes],
-        preprocessing=config.to_plain(store.settings),
+        preprocessing=config.to_plain(store.settings) | precision,
         calibration=calibration,
         operating_point=point,
     )
-    parts = store.pose_model().parts() | {PART: export(ensemble, examples)}
+    parts = store.pose_model().parts() | {PART: part}
     notices = [f"These figures are out of fold{', on simulated scans' * card.simulated}."]
     if card.data["people"] is None:
         how = "those scans were grouped by body measurements" if by_build else "one person may be in several folds"

@@ -20,7 +20,7 @@ from rayscreen.detection.views import Framing, View, network_input
 from rayscreen.evaluation.summary import Summary, percent
 from rayscreen.models.export import export
 from rayscreen.models.folder import Calibration, Card, ModelFolder, OperatingPoint, Part
-from rayscreen.models.quantize import quantized
+from rayscreen.models.quantize import MOST_AP50_LOST, quantized
 from rayscreen.training.loop import Fit
 from rayscreen.workflows.detection.evaluate import all_metrics, measure, open_detector
 from rayscreen.workflows.detection.preparation import Listed, Prepared, prepare, split
@@ -28,7 +28,7 @@ from rayscreen.workflows.detection.sets import Labelled
 from rayscreen.workflows.outcomes import Omissions, Trained
 from rayscreen.workflows.runs import Run
 
-_RANGED, _COMPARED, _MOST_LOST = 16, 200, 0.01  # images that set 8-bit ranges, images that test them, and AP50
+_RANGED, _COMPARED = 16, 200  # images that set 8-bit ranges, and images that test them
 
 
 @dataclass(frozen=True)
@@ -115,12 +115,12 @@ class DetectorTraining(ABC):
     def _cheaper(self, card: Card, part: Part, task: DetectionTask, images: list[Annotated]) -> tuple[Card, Part]:
         """Validation images come first, and training images make up the number that so small a loss needs."""
         examples = task.cropper.examples
-        shown = [_shown(task, example) for example in examples[:: max(len(examples) // _RANGED, 1)]]
-        cheap = replace(part, graph=quantized(part.graph, shown, "trunk"))
+        shown = [(_shown(task, example),) for example in examples[:: max(len(examples) // _RANGED, 1)]]
+        cheap = replace(part, graph=quantized(part.graph, shown, ("trunk", "rpn/conv", "box_head")))
         exact, rounded = (
             self._scored(card, {PART: it}, images[:_COMPARED]).precision.ap50 or 0 for it in (part, cheap)
         )
-        kept = exact - rounded < _MOST_LOST
+        kept = exact - rounded < MOST_AP50_LOST
         record = {"int8": kept, "ap50_lost_to_int8": exact - rounded}
         return replace(card, preprocessing=card.preprocessing | record), cheap if kept else part
 

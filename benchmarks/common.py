@@ -1,15 +1,23 @@
 """What the benchmarks share."""
 
+import itertools
 import json
 import os
+import shutil
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
+
+import psutil
 
 RAYSCREEN = str(Path(sys.executable).with_name("rayscreen"))
+TESTS = Path(__file__).parent.parent / "tests"  # whose server and head the benchmarks use too
 
 
 def rayscreen(*arguments: object) -> None:
@@ -24,6 +32,70 @@ def best_of(count: int, work: Callable[[], object]) -> float:
         work()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+class Cost(NamedTuple):
+    seconds: float
+    mib: int  # the peak of what all the processes below this one hold, less what they share
+
+
+def watched(work: Callable[[], object]) -> Cost:
+    """Of work that other processes do."""
+    peak, done = 0, threading.Event()
+
+    def watch() -> None:
+        nonlocal peak
+        for looks in itertools.count():
+            if done.wait(0.05 if looks < 40 else 0.5):  # a look costs a few ms of the cores being timed
+                return
+            held = 0
+            for process in psutil.Process().children(recursive=True):
+                with suppress(psutil.Error):
+                    held += (memory := process.memory_info()).rss - memory.shared
+            peak = max(peak, held)
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        return Cost(best_of(1, work), peak >> 20)
+    finally:
+        done.set()
+
+
+def run(command: Sequence[object]) -> Cost:
+    """As a user would, with as many threads as it likes."""
+    env = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
+
+    def call() -> None:
+        done = subprocess.run(list(map(str, command)), env=env, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+        assert done.returncode == 0, done.stderr.decode()
+
+    return watched(call)
+
+
+def linked(files: Sequence[Path], folder: Path, count: int) -> Path:
+    """A folder of that many scans, each of which is read and processed afresh, though from the page cache."""
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    for index in range(count):
+        (folder / f"{index}.aps").symlink_to(files[index % len(files)])
+    return folder
+
+
+def samples_a_second(fit, device, seconds: float, change: Callable | None = None) -> tuple[float, float]:
+    """A fit's samples a second after two steps of warming up, and the share of that time spent waiting on data."""
+    from rayscreen.training.loop import Trainer
+
+    trainer, marks = Trainer(fit, device), []
+    if change:
+        change(trainer)
+    samples, waited_s = 0, 0.0  # in earlier epochs
+    while True:
+        for losses in trainer.steps(0):
+            float(sum(losses.values()))  # a GPU has then caught up
+            marks.append((time.perf_counter(), samples + trainer.samples, waited_s + trainer.waited_s))
+            if len(marks) > 2 and (elapsed := marks[-1][0] - marks[1][0]) > seconds:
+                return (marks[-1][1] - marks[1][1]) / elapsed, (marks[-1][2] - marks[1][2]) / elapsed
+        samples, waited_s = marks[-1][1:]
 
 
 def verdict(targets: dict[str, bool]) -> None:

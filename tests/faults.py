@@ -10,6 +10,7 @@ import secrets
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -59,8 +60,15 @@ class Lab:
             for name in ("filler", "rest"):
                 (self.disk / name).unlink()
 
-    def disturb(self, arguments: list, share_done: Callable[[], float], worker_title: str) -> None:
-        """Ten faults, each at a random share of the work. A command that has stopped is run again."""
+    def disturb(self, arguments: list, out: Path, share_done: Callable[[], float], worker_title: str) -> None:
+        """Ten faults, each at a random share of the work. A command that has stopped is run again.
+
+        Work that ends before its faults do is kept, and begun afresh.
+        """
+
+        def keep() -> None:
+            shutil.move(out, tempfile.mkdtemp(prefix="disturbed-", dir=self.log.parent))
+
         kinds = [*KINDS * 2, *self.rng.sample(KINDS, 2)]
         self.rng.shuffle(kinds)
         driver = self.start(arguments)
@@ -69,19 +77,21 @@ class Lab:
             nonlocal driver
             if (status := driver.poll()) is not None:
                 print(json.dumps({"stopped": status}), flush=True)
-                assert status, "the work ended before its faults did"
+                if not status:
+                    keep()
                 driver = self.start(arguments)
             workers = any(_is_named(it, worker_title) for it in psutil.Process().children(True))
-            return workers and share_done() > share
+            return workers and share < share_done() < 1
 
-        for tenth, kind in enumerate(kinds):
-            share = max(0.07 * (tenth + self.rng.random()), share_done() + 0.01)
+        for kind in kinds:
+            share = (share_done() + self.rng.uniform(0.01, 0.1)) % 0.9
             until(lambda share=share: running_at(share), 300)
             print(json.dumps({"fault": kind, "in": arguments[0], "at": round(share_done(), 2)}), flush=True)
             self.strike(kind, driver, worker_title)
             time.sleep(1)
         if driver.wait(600):
             assert self.start(arguments).wait(600) == 0
+        keep()
 
 
 def _is_named(process: psutil.Process, title: str) -> bool:
@@ -106,10 +116,10 @@ def main(folder: Path, scans: Path, seed: int) -> None:
         assert lab.start(["preprocess", links, folder / "calm-crops"]).wait() == 0
         assert lab.start(["train", "raadnet", scans, folder / "calm-model", *options]).wait() == 0
         crops, model = lab.disk / "crops", lab.disk / "model"
-        lab.disturb(["preprocess", links, crops], lambda: len(list(crops.glob("*.parquet"))) / count, "MapWorker")
-        lab.disturb(["train", "raadnet", scans, model, *options], lambda: _trained(model), "RayTrainWorker")
-        for made in (crops, model):
-            shutil.copytree(made, folder / made.name)
+        lab.disturb(
+            ["preprocess", links, crops], crops, lambda: len(list(crops.glob("*.parquet"))) / count, "MapWorker"
+        )
+        lab.disturb(["train", "raadnet", scans, model, *options], model, lambda: _trained(model), "RayTrainWorker")
     finally:
         lab.cluster.shutdown()
 

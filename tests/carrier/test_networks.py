@@ -89,3 +89,11 @@ def test_appearance_is_the_mean_of_the_patches_under_each_box():
     people, thing = np.array([[[0, 0, 504, 252], [0, 0, 30, 30]]]), np.array([[112, 224, 168, 308]])
     first, far = inputs.appearance(mean_colours, pixels, people, thing)[0].reshape(2, 3, 3)
     assert np.allclose(first, [[1, 2 / 3, 0], [1, 0, 0], [0.5, 0, 0]], atol=1e-5) and not far[1].any()
+
+
+def test_the_encoders_positions_are_those_of_transformers(encoder):
+    from rayscreen.carrier.pretrained import PatchEncoder
+
+    embeddings, tokens = PatchEncoder("facebook/dinov2-small").model.embeddings, torch.zeros(1, 1, 384)
+    theirs = type(embeddings).interpolate_pos_encoding(embeddings, tokens, 182, 336)
+    torch.testing.assert_close(embeddings.interpolate_pos_encoding(tokens, 182, 336), theirs, atol=1e-5, rtol=0)

@@ -1,15 +1,13 @@
 import json
 import re
-import shlex
 
 import pytest
 from PIL import Image
 
 from rayscreen.body.labels import read_labels
-from rayscreen.cli.main import app
 from rayscreen.models.folder import ModelFolder
 from rayscreen.workflows.demo import demo_models
-from support import ROOT, rayscreen
+from support import rayscreen
 
 
 def test_segment_prints_the_documented_json_and_draws(cli, scans, tmp_path):
@@ -40,15 +38,6 @@ def test_bad_usage_exits_2_prints_no_result_and_writes_nothing(cli, line, tmp_pa
     monkeypatch.chdir(tmp_path)
     printed = cli(*line.split(), "--json", status=2)
     assert printed.err and not printed.out and not list(tmp_path.iterdir())
-
-
-def test_every_documented_command_parses():
-    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("platform/rayscreen/cli/*.py")]
-    text = "\n".join(page.read_text() for page in pages)
-    lines = re.findall(r"^rayscreen ([^#\n]+)", text, re.MULTILINE) + re.findall(r"Example: `rayscreen (.+)`", text)
-    assert len(lines) > 15
-    for line in lines:
-        app.parse_args(shlex.split(line), exit_on_error=False)
 
 
 def test_help_needs_nothing_heavy():

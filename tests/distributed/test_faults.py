@@ -25,12 +25,16 @@ def test_twenty_faults_at_random_moments_change_neither_the_store_nor_the_model(
     faults = Counter(it["fault"] for it in json_lines(done.stdout) if "fault" in it)
     assert faults.total() == 20 and faults.keys() == set(KINDS) and "Traceback" not in log
 
-    calm, disturbed = (
+    calm, *disturbed = (
         {path.relative_to(store): hash(path.read_bytes()) for path in store.rglob("*") if path.is_file()}
-        for store in (tmp_path / "calm-crops", tmp_path / "crops")
+        for store in (tmp_path / "calm-crops", *tmp_path.glob("disturbed-*/crops"))
     )
-    assert calm == disturbed
-    calm, disturbed = (ModelFolder.open(tmp_path / name).card for name in ("calm-model", "model"))
-    print(calm.id, disturbed.id)
-    assert disturbed.metrics["log_loss"] == pytest.approx(calm.metrics["log_loss"], rel=0.01)
+    assert disturbed and all(store == calm for store in disturbed)
+    calm, *disturbed = (
+        ModelFolder.open(it).card for it in (tmp_path / "calm-model", *tmp_path.glob("disturbed-*/model"))
+    )
+    print(calm.id, *(card.id for card in disturbed))
+    assert disturbed and all(
+        it.metrics["log_loss"] == pytest.approx(calm.metrics["log_loss"], rel=0.01) for it in disturbed
+    )
     assert calm.metrics["log_loss"] < 0.8 * calm.metrics["constant_log_loss"]

@@ -72,3 +72,27 @@ def test_order_errors_and_impossible_requests(tmp_path):
     assert from_actor == from_worker == "here: the disk is full"
     assert "--workers 9999 is more than" in too_many and "needs a GPU for each" in no_gpus
     assert done.stderr == ""
+
+
+def test_a_workers_own_error_reaches_the_user_and_not_those_that_follow_from_it(tmp_path):
+    done = on_ray(
+        """
+        from rayscreen.distributed import fitting
+        from rayscreen.distributed.capacity import Hardware
+        from rayscreen.io.errors import WorkerError
+
+        def fit(device):
+            import torch
+            if torch.distributed.get_rank():
+                {}["the missing key"]
+            torch.distributed.barrier()
+
+        fitting._RESTARTS = 0
+        try:
+            fitting.fit_all([fit], Hardware(2, gpu=False))
+        except WorkerError as error:
+            print(error)
+        """,
+        tmp_path,
+    )
+    assert "in fit" in done.stdout and done.stdout.strip().endswith("KeyError: 'the missing key'")

@@ -2,22 +2,32 @@
 
 import numpy as np
 import pytest
+import torch
 
 import rayscreen
 from rayscreen import boxes
-from rayscreen.models.device import OnDevice, best_device
+from rayscreen.evaluation.metrics import logit
+from rayscreen.models.device import OnDevice
 
 
 @pytest.mark.parametrize("lane", ["body", "baggage", "carrier"])
-def test_pytorch_finds_what_the_exported_graph_finds(lane, models, samples):
-    exported, moved = rayscreen.load(models[lane]), rayscreen.load(models[lane])
-    for stage in moved.stages:
-        moved.prepare(stage, best_device() or "cpu")
+def test_pytorch_finds_what_the_exported_graph_finds(lane, models, samples, monkeypatch):
+    monkeypatch.setattr("rayscreen.models.device.best_device", lambda: "cuda" if torch.cuda.is_available() else "cpu")
+    exported, moved = rayscreen.load(models[lane]), rayscreen.load(models[lane], gpu=True)
     assert isinstance(moved.networks(next(iter(moved.stages.values())).parts[0]), OnDevice)
     path = samples[lane]["alarm"]
-    if lane == "body":
-        np.testing.assert_allclose(moved.screen(path).zones, exported.screen(path).zones, atol=0.01)
+    if lane == "body":  # a batch of two scans, and between them one that cannot be read
+        paths = [path, b"no scan", samples[lane]["clear"]]
+        got, wanted = (it.classify(it.segment(paths)) for it in (moved, exported))
+        assert [it.decision for it in got[:2]] == ["alarm", "inconclusive"]
+        gaps = logit(np.array([it.zones for it in got[::2]])) - logit(np.array([it.zones for it in wanted[::2]]))
+        assert np.abs(gaps).mean() < 0.3  # the graph is in 8 bits
         return
     wanted, got = (it.detect([path])[0].found for it in (exported, moved))  # the graph may be in 8 bits
     same = (boxes.iou(wanted.xyxy[0], got.xyxy) > 0.7) & (got.classes == wanted.classes[0])
     assert got.scores[same].max() == pytest.approx(wanted.scores[0], abs=0.15)
+
+
+def test_gpu_is_refused_where_there_is_none(cli, model, samples, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert "finds no GPU" in cli("screen", model, samples["body"]["alarm"], "--gpu", status=2).err

@@ -2,8 +2,11 @@ import pickle
 import subprocess
 import sys
 
+import numpy as np
+import pytest
 import torch
 
+import elsewhere
 from gradients import first_gradients
 from rayscreen.workflows.samples import first_fit
 from support import ROOT, environment
@@ -16,18 +19,41 @@ KINDS = {
     "vpose": [("fast", {}), ("paper", {"channels": 8})],
     "baggage": [("fast", ADAPTIVE), ("paper", ADAPTIVE)],
     "firearm": [("fast", DETECTOR)],
-    "carrier": [("fast", {}), ("paper", {"backbone": "resnet10t", "weights": None, "size": 32})],
+    "carrier": [("fast", {}), ("paper", {"backbone": "resnet10t", "weights": None, "size": 40})],
 }
 
 
-def test_two_workers_have_the_gradients_of_one_on_the_joined_batch(small_data, stem, encoder, tmp_path):
+@pytest.fixture(scope="module")
+def fits(small_data, stem, encoder, tmp_path_factory):
+    return {
+        (method, preset): first_fit(method, small_data[method], str(tmp_path_factory.mktemp(method)), preset, changes)
+        for method, kinds in KINDS.items()
+        for preset, changes in kinds
+    }
+
+
+@pytest.mark.parametrize("kind", [(method, preset) for method, kinds in KINDS.items() for preset, _ in kinds], ids=str)
+def test_no_task_leaves_a_tensor_behind_on_the_cpu(fits, kind):
+    task = fits[kind].task
+    module, rows = task.build(), (task.training_rows(np.random.default_rng(0))[:12], task.validation_rows()[:2])
+    trained, validated = map(task.load, rows)
+    elsewhere.place([list(module.parameters()), list(module.buffers()), trained, validated])
+    with elsewhere.Elsewhere():
+        assert all(loss.is_elsewhere for loss in module(task.augment(trained)).values())
+        task.end_step(module)
+        with torch.no_grad():
+            task.predict(module.eval(), validated).cpu().numpy()
+        with pytest.raises(RuntimeError, match="two devices"):
+            next(module.parameters()).flatten()[:1] + torch.ones(1)
+
+
+def test_two_workers_have_the_gradients_of_one_on_the_joined_batch(fits, tmp_path):
     """With one row that has objects, one worker has none; and then neither has."""
-    cases = {}
-    for method, kinds in KINDS.items():
-        for preset, changes in kinds:
-            fit = first_fit(method, small_data[method], str(tmp_path / method / preset), preset, changes)
-            for with_objects in (4, 1, 0) if "augmentation" in changes else (4,):
-                cases[method, preset, with_objects] = fit, with_objects
+    cases = {
+        (*kind, with_objects): (fit, with_objects)
+        for kind, fit in fits.items()
+        for with_objects in ((4, 1, 0) if kind[0] in ("baggage", "firearm") else (4,))
+    }
     (tmp_path / "cases").write_bytes(pickle.dumps(cases))
     command, env = [sys.executable, ROOT / "tests/gradients.py", tmp_path], environment(GLOO_SOCKET_IFNAME="lo")
     workers = [subprocess.Popen([*command, rank], env=env) for rank in "01"]

@@ -14,10 +14,10 @@ from rayscreen import boxes
 from rayscreen.baggage.simulator.scans import CHECKPOINT, scan
 from rayscreen.carrier.association.scorer import Scorer
 from rayscreen.carrier.firearms.framing import PhotoFraming
-from rayscreen.carrier.pairs import read_pairs
+from rayscreen.carrier.pairs import Photo, read_pairs
 from rayscreen.carrier.sets import read_pair_set
 from rayscreen.io.errors import InputError
-from rayscreen.io.images import read_picture
+from rayscreen.io.images import read_picture, write_image
 from rayscreen.models.folder import ModelFolder
 from rayscreen.models.pretrained import pretrained_folder
 from rayscreen.models.runtime import Network, Networks
@@ -137,14 +137,19 @@ def test_the_papers_networks_train_and_export_without_the_decoder(cli, fit_here,
 
 def test_a_detr_from_a_folder_is_exported_as_the_person_detector(firearm_model, tmp_path):
     try:
-        with pretrained_folder("facebook/detr-resnet-50", "--people") as folder:
+        with pretrained_folder("facebook/detr-resnet-50") as folder:
             bundle = Bundle.open(str(firearm_model), folder)
     except InputError as error:
         unavailable(f"the pretrained person detector: {error}")
-    network, canvas = Network(bundle.parts["people"].graph), np.full((700, 1300, 3), 128, np.uint8)
+    canvas = np.full((700, 1300, 3), 128, np.uint8)
     canvas[100:612, 700:1212] = skimage.data.astronaut()  # who stands at the left of that photo
-    (person,) = bundle.people.find(lambda part: network, canvas).xyxy
-    assert boxes.iou(person, np.array([720, 115, 1065, 612])) > 0.8
+    write_image(url := str(tmp_path / "photo.png"), canvas)
+    truth = np.array([[720.0, 115, 1065, 612]])
+    cheaper = bundle.cheaper([Photo("photo", url, truth, truth, ("gun",), np.zeros((1, 1)))])
+    assert len(cheaper.parts["people"].graph) < 0.7 * len(bundle.parts["people"].graph)
+    for it in (bundle, cheaper):
+        (person,) = it.people.find(Network(it.parts["people"].graph), canvas).xyxy
+        assert boxes.iou(person, truth[0]) > 0.8
     with pytest.raises(InputError, match=r"config\.json"):
         Bundle.open(str(firearm_model), str(tmp_path))
 

@@ -142,3 +142,7 @@ def test_after_kills_on_ray_nothing_is_lost_or_doubled(cli, scans, store, tmp_pa
     for path in out.glob("*.parquet"):
         undisturbed = pq.read_table(store / f"{path.stem[:32]}.parquet")
         assert pq.read_table(path)["pixels"].equals(undisturbed["pixels"])
+
+
+def test_a_store_is_its_owners_alone(store):
+    assert not any(path.stat().st_mode & 0o077 for path in [store, *store.glob("*.parquet")])

@@ -32,7 +32,7 @@ def test_folds_never_split_a_person_and_the_card_tells_the_truth(cli, model, sca
 
 
 def test_the_export_scores_a_scan_as_training_did(model, scans):
-    """From the file through ONNX Runtime, against cached features through PyTorch."""
+    """From the file, against the stored crops that set the threshold."""
     from rayscreen.body.raadnet.inputs import slots, zone_inputs
     from rayscreen.evaluation.metrics import sigmoid
     from rayscreen.models.runtime import Network
@@ -52,6 +52,18 @@ def test_the_export_scores_a_scan_as_training_did(model, scans):
     keys = {key: it for key, it in stored.card.config.items() if key not in ("average", "negatives", "group_by_build")}
     earlier = BodyScreener(replace(stored, card=replace(stored.card, config=keys)))
     np.testing.assert_allclose(folds.mean(axis=0), earlier.screen(scans / f"{scan}.aps").zones, atol=1e-5)
+
+
+def test_eight_bits_are_kept_only_where_they_cost_next_to_nothing(cli, model, six, tmp_path, monkeypatch):
+    kept = card(model)["preprocessing"]
+    assert kept["int8"] and kept["log_loss_added_by_int8"] < 0.003
+    monkeypatch.setattr("rayscreen.workflows.body.ensemble.MOST_LOG_LOSS_ADDED", -1)
+    cli("train", "raadnet", six, tmp_path / "model", "--epochs", 1)
+    assert not card(tmp_path / "model")["preprocessing"]["int8"]
+    assert [b"QuantizeLinear" in (it / "ensemble.onnx").read_bytes() for it in (model, tmp_path / "model")] == [
+        True,
+        False,
+    ]
 
 
 def test_resume_adds_epochs_and_refuses_changes(cli, six, tmp_path):

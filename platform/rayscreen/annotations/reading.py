@@ -57,7 +57,9 @@ def read_boxes(data: str, skip: str | None = None) -> BoxSet:
             found.problems.append(Problem(image, "has no annotations; left out"))
     spelling: dict[str, str] = {}
     checked = []
-    for (image, record), header in zip(annotated.items(), storage.each(_header, annotated, root)):
+    for (image, record), header in zip(
+        annotated.items(), storage.each(_header, annotated, root, "Reading image sizes")
+    ):
         split = listed.get(pairing.stem(image)) or pairing.split_named(image, root)
         split = split or (pairing.split_named(record.file, root, whole=True) if found.format == "coco" else None)
         if it := _checked(image, header, record, found):

@@ -4,6 +4,8 @@ A point is (X, Y, Z) in mm: X to the subject's left of the axis, Y down from the
 the axis. A view at angle a sees it at (X cos a + Z sin a, Y), which is what names ending in `_mm` hold.
 """
 
+from functools import cache
+
 import numpy as np
 
 WIDTH, HEIGHT = 512, 660
@@ -46,16 +48,24 @@ BONES = (
 )
 
 
+@cache
 def view_axes(views: int) -> np.ndarray:
     """(views, 2): the weights of X and Z in each view's horizontal offset."""
     angles = 2 * np.pi * np.arange(views) / views
     return np.stack([np.cos(angles), np.sin(angles)], axis=1)
 
 
+def as_seen(points: np.ndarray, views: int) -> np.ndarray:
+    """(points, 3) to (views, points, 3), in mm: across each view, down, and away from it."""
+    (cos, sin), (x, y, z) = view_axes(views).T[..., None], points.T
+    seen = np.empty((views, *points.shape))
+    seen[..., 0], seen[..., 1], seen[..., 2] = x * cos + z * sin, y, z * cos - x * sin
+    return seen
+
+
 def project(points: np.ndarray, views: int) -> np.ndarray:
-    """(points, 3) to (views, points, 2), in mm."""
-    across = view_axes(views) @ points[:, ::2].T
-    return np.stack([across, np.broadcast_to(points[:, 1], across.shape)], axis=-1)
+    """The same without depth: (views, points, 2)."""
+    return as_seen(points, views)[..., :2]
 
 
 def to_pixels(points_mm: np.ndarray, size: tuple[int, int] = (WIDTH, HEIGHT)) -> np.ndarray:

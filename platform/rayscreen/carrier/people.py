@@ -7,8 +7,8 @@ import numpy as np
 from rayscreen.boxes import Detections
 from rayscreen.carrier.firearms.framing import PhotoFraming
 from rayscreen.detection.detector import candidates
-from rayscreen.detection.views import network_input
-from rayscreen.models.runtime import Networks
+from rayscreen.detection.views import View, network_input, unit_range
+from rayscreen.models.runtime import Function
 
 PART = "people"
 DEFAULT = "facebook/detr-resnet-50"
@@ -23,10 +23,20 @@ class People:
     size: int  # of its view
     least_score: float
     overlap: float  # the IoU above which two boxes are one person
+    padded: bool = True  # our own detector's input is. A DETR takes padding for scene, and then misses people
 
-    def find(self, networks: Networks, pixels: np.ndarray) -> Detections:
+    def shown(self, pixels: np.ndarray) -> tuple[View, np.ndarray]:
         view = PhotoFraming(self.size).view(pixels)
-        xyxy, scores = networks(self.part)(network_input(view.pixels, view.white, PhotoFraming.void))
+        if self.padded:
+            return view, network_input(view.pixels, view.white, PhotoFraming.void)
+        return view, unit_range(view.pixels, view.white)[None]
+
+    def find(self, network: Function, pixels: np.ndarray) -> Detections:
+        view, image = self.shown(pixels)
+        xyxy, scores = network(image)
         found = candidates(xyxy, scores[:, self.kind, None], *view.pixels.shape[:2])
         found = found[found.scores >= self.least_score].merged(self.overlap)
         return Detections(view.outward(found.xyxy).round(1), found.scores, found.classes)
+
+
+DETR = People(PART, 0, size=512, least_score=0.7, overlap=0.85, padded=False)

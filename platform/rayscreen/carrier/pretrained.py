@@ -67,6 +67,18 @@ class PatchEncoder(nn.Module):
         self.model = _load(transformers.AutoModel, name, "`backbone` in --config")
         if self.model.config.model_type != "dinov2":
             raise InputError("is not a DINOv2, which the fast architecture needs as its backbone", name)
+        self.model.embeddings.interpolate_pos_encoding = self._positions
+
+    def _positions(self, tokens: Tensor, height: int, width: int) -> Tensor:
+        """DINOv2's bicubic resizing of its position embeddings, as two products, which export to a faster graph."""
+        stored, patch = self.model.embeddings.position_embeddings, self.model.config.patch_size
+        side = self.model.config.image_size // patch
+        down, across = (
+            nn.functional.interpolate(torch.eye(side)[None, None], (length // patch, side), mode="bicubic")[0, 0]
+            for length in (height, width)
+        )
+        rows = (down @ stored[0, 1:].reshape(side, -1)).reshape(-1, side, stored.shape[2])
+        return torch.cat([stored[:, :1], (across @ rows).reshape(1, -1, stored.shape[2])], 1)
 
     def forward(self, image: Tensor) -> Tensor:
         return self.model(pixel_values=imagenet_normalised(image)).last_hidden_state[0, 1:]

@@ -50,7 +50,8 @@ class CarrierScreener(DetectionScreener):
     def associate(self, pixels: np.ndarray, firearms: Detections) -> tuple[Detections, np.ndarray]:
         """The people, and (firearms, people) scores that are 0 for all but each firearm's likeliest carrier."""
         assert self._people
-        people, names = self._people.find(self.networks, pixels), [self.classes[kind] for kind in firearms.classes]
+        people = self._people.find(self.networks(self._people.part), pixels)
+        names = [self.classes[kind] for kind in firearms.classes]
         return people, self._scorer(pixels, people.xyxy, firearms.xyxy, names)
 
     @cached_property

@@ -173,12 +173,12 @@ def preprocess(
     """
     from rayscreen.config import to_plain
     from rayscreen.workflows.body import preprocess as workflow
-    from rayscreen.workflows.body.labelled import with_failures
+    from rayscreen.workflows.body.labelled import with_entries
     from rayscreen.workflows.outcomes import Omissions
 
     preparation = workflow.Preparation(refine, pose, vpose, scanner)
     done = workflow.preprocess(scans, out, labels=labels, preparation=preparation, overwrite=overwrite)
-    omissions = with_failures(Omissions(), done.entries)
+    omissions = with_entries(Omissions(), done.entries)
     counts = {
         "scans": len(done.entries),
         "usable": sum(entry.status == "usable" for entry in done.entries),

@@ -19,6 +19,7 @@ app = App(
     version=lambda: version("rayscreen"),
     default_parameter=Parameter(negative=()),
     result_action="return_value",
+    suppress_keyboard_interrupt=False,
 )
 app.command(training.demo)
 app.command(data.simulate)
@@ -49,6 +50,9 @@ def run(arguments: Sequence[str]) -> int:
         for line in f"error: {error}".splitlines():
             warn(line)
         return FAILED
+    except KeyboardInterrupt:
+        warn("Stopped.")
+        return 128 + signal.SIGINT
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE

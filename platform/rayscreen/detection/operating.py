@@ -1,11 +1,9 @@
 """From a detector's results on images that it did not train on, to its calibration and its threshold."""
 
-import math
-
 import numpy as np
 
 from rayscreen.detection.metrics import Scored
-from rayscreen.evaluation.calibration import fit_calibration, threshold_for
+from rayscreen.evaluation.calibration import can_measure, fit_calibration, threshold_for
 from rayscreen.evaluation.metrics import logit
 from rayscreen.models.folder import Calibration, OperatingPoint
 
@@ -24,9 +22,9 @@ def calibration(scored: Scored) -> Calibration:
 
 def operating_point(scored: Scored, false_alarm_rate: float) -> OperatingPoint:
     """An image is stopped when any detection of an alarming class reaches the threshold."""
-    if scored.clear.sum() >= math.ceil(1 / false_alarm_rate):
+    if can_measure(false_alarm_rate, scored.clear.sum()):
         scores, which = scored.image_scores[scored.clear], f"{scored.clear.sum()} threat-free validation images"
-    else:  # too few to measure that rate on
+    else:
         scores = np.array([it.alarms.scores[it.false].max(initial=0) for it in scored.matched])
         which = f"{len(scores)} validation images, away from any threat"
     rule = f"the lowest that raises an alarm in at most {100 * false_alarm_rate:g}% of {which}"

@@ -16,7 +16,6 @@ from rayscreen.detection.losses import Pass, training_pass
 from rayscreen.detection.metrics import average_precision
 from rayscreen.detection.network import FasterRCNN
 from rayscreen.detection.views import View, network_input
-from rayscreen.io.errors import InputError
 from rayscreen.models.device import tensors_of
 from rayscreen.models.folder import ModelFolder
 from rayscreen.training.averaging import Average
@@ -58,8 +57,6 @@ class DetectionTask(Task):
         network = FasterRCNN(config, len(self.classes), self.cropper.void, self.oriented, bool(self.config.weights))
         if self.start:
             model = ModelFolder.open(self.start)
-            if any(model.card.config.get(key) != getattr(config, key) for key in ("architecture", "backbone")):
-                raise InputError("has another architecture or backbone than these settings", self.start)
             weights = tensors_of(model.part(PART))
             if tuple(model.card.preprocessing["classes"]) != self.classes:
                 weights = {name: tensor for name, tensor in weights.items() if not name.startswith("classifier.")}

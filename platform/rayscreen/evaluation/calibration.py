@@ -29,6 +29,11 @@ def fit_calibration(truth: np.ndarray, logits: np.ndarray) -> Calibration:
     return Calibration(float(model.coef_[0, 0]), float(model.intercept_[0]))
 
 
+def can_measure(false_alarm_rate: float, clear_inputs: int) -> bool:
+    """Whether that rate is at least one of so many inputs."""
+    return clear_inputs >= math.ceil(1 / false_alarm_rate)
+
+
 def threshold_for(clear_scores: np.ndarray, false_alarm_rate: float) -> float:
     """The lowest threshold that at most that share of `clear_scores` reaches."""
     allowed = math.floor(false_alarm_rate * len(clear_scores) + 1e-9)

@@ -13,6 +13,7 @@ from typing import IO, Any, TypeVar
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
+from rayscreen.io import progress
 from rayscreen.io.errors import InputError, Outage, blaming
 
 Location = str | os.PathLike[str]
@@ -22,7 +23,7 @@ Output = TypeVar("Output")
 MAX_DEPTH = 100
 _PARTIAL = ".partial-"
 _SERVER_FAULTS = (errno.EIO, errno.EBUSY, getattr(errno, "EREMOTEIO", errno.EIO))
-_REQUESTS_AT_ONCE = 32
+_REQUESTS_AT_ONCE, _MANY = 32, 2000
 
 
 def _locate(url: Location) -> tuple[fsspec.AbstractFileSystem, str]:
@@ -65,6 +66,11 @@ def absolute(url: Location) -> str:
     """The same place, as a process in another working directory must name it."""
     url = os.fspath(url)
     return _locate(url)[1] if is_local(url) else url
+
+
+def resolved(url: str) -> str:
+    """Likewise, with links followed."""
+    return os.path.realpath(absolute(url)) if is_local(url) else url
 
 
 def join(url: Location, *names: str) -> str:
@@ -138,7 +144,7 @@ def listing(url: str) -> tuple[list[str], list[str]]:
 
 def walk(url: str, ancestors: frozenset[str] = frozenset()) -> Iterator[tuple[str, list[str]]]:
     """Each folder under `url` with its file names. Follows links, except back into an ancestor."""
-    real = os.path.realpath(absolute(url)) if is_local(url) else url
+    real = resolved(url)
     if len(ancestors) > MAX_DEPTH:
         raise InputError(f"lies more than {MAX_DEPTH} folders deep", url)
     if real not in ancestors:
@@ -188,12 +194,18 @@ def read_range(url: str, start: int, size: int) -> bytes:
         return fs.cat_file(path, start=start, end=start + size)
 
 
-def each(function: Callable[[Item], Output], items: Iterable[Item], near: str) -> list[Output]:
-    """`map`, for a function that mostly waits on the storage that `near` is in: many at once, if that is remote."""
-    if is_local(near):
-        return list(map(function, items))
-    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
-        return list(pool.map(function, items))
+def each(function: Callable[[Item], Output], items: Iterable[Item], near: str, title: str = "") -> list[Output]:
+    """`map`, for a function that mostly waits on the storage that `near` is in: many at once, if that is remote.
+
+    With a `title`, the progress of many items is shown.
+    """
+    items, outputs = list(items), list[Output]()
+    shown = len(items) if title and len(items) > _MANY else 0
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool, progress.track(title, shown) as report:
+        for output in (map if is_local(near) else pool.map)(function, items):
+            outputs.append(output)
+            report(len(outputs))
+    return outputs
 
 
 @contextmanager

@@ -57,6 +57,10 @@ class Part:
         return f"{name}-{hashlib.sha256(self.graph).hexdigest()[:12]}"
 
 
+def _digests(files: dict[str, bytes]) -> dict[str, str]:
+    return {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
+
+
 @dataclass(frozen=True)
 class ModelFolder:
     url: str
@@ -77,13 +81,15 @@ class ModelFolder:
         raise InputError(f"has model format {plain['format_version']}; upgrade rayscreen to open it", url)
 
     @classmethod
-    def write(cls, url: str, card: Card, parts: dict[str, Part]) -> "ModelFolder":
-        """The card goes last, so a folder with a card is whole."""
+    def write(
+        cls, url: str, card: Card, parts: dict[str, Part], derived: dict[str, bytes] | None = None
+    ) -> "ModelFolder":
+        """The card goes last, so a folder with a card is whole. `derived` files do not enter the model's id."""
         files = {f"{name}.safetensors": part.weights for name, part in parts.items()}
         files |= {f"{name}.onnx": part.graph for name, part in parts.items()}
-        card = replace(card, files={name: hashlib.sha256(data).hexdigest() for name, data in files.items()})
-        identity = (card.files, card.preprocessing, card.calibration, card.operating_point)
-        card = replace(card, id=f"{card.method}-{config.fingerprint(identity)[:12]}")
+        identity = (_digests(files), card.preprocessing, card.calibration, card.operating_point)
+        files |= derived or {}
+        card = replace(card, files=_digests(files), id=f"{card.method}-{config.fingerprint(identity)[:12]}")
         for name, data in files.items():
             file = storage.join(url, name)
             if not storage.exists(file) or storage.read_bytes(file) != data:  # a new threshold puts nothing at risk

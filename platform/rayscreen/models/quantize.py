@@ -2,7 +2,7 @@
 
 import logging
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -30,31 +30,20 @@ def quantized(graph: bytes, examples: Sequence[tuple[np.ndarray, ...]], modules:
     """Of the modules with those names, at any depth. Their activations' ranges are those that `examples` give."""
     model = onnx.load_from_string(graph)
     names = [node.name for node in model.graph.node if any(f"/{module}/" in node.name for module in modules)]
-    return _written(
-        lambda out: quantization.quantize_static(
-            model,
-            out,
-            _Examples([it.name for it in model.graph.input], examples),
-            op_types_to_quantize=_LAYERS,
-            nodes_to_quantize=names,
-            per_channel=True,
-            activation_type=quantization.QuantType.QUInt8,
-            extra_options={"CalibMovingAverage": True},  # the mean of the examples' extremes, not the wildest
-        )
-    )
-
-
-def with_integer_products(graph: bytes) -> bytes:
-    """For a transformer, whose activations' ranges are found anew for each input."""
-    model = onnx.load_from_string(graph)
-    return _written(lambda out: quantization.quantize_dynamic(model, out, ["MatMul"], per_channel=True))
-
-
-def _written(write: Callable[[Path], None]) -> bytes:
-    logging.disable(logging.WARNING)  # the quantizer gives advice through the root logger
+    logging.disable(logging.WARNING)  # it gives advice through the root logger
     try:
         with tempfile.TemporaryDirectory(prefix="rayscreen-") as scratch:
-            write(out := Path(scratch, "graph.onnx"))
+            quantization.quantize_static(
+                model,
+                out := Path(scratch, "graph.onnx"),
+                _Examples([it.name for it in model.graph.input], examples),
+                op_types_to_quantize=_LAYERS,
+                nodes_to_quantize=names,
+                per_channel=True,
+                reduce_range=True,  # 7-bit weights, with which processors that lack VNNI cannot overflow
+                activation_type=quantization.QuantType.QUInt8,
+                extra_options={"CalibMovingAverage": True},  # the mean of the examples' extremes, not the wildest
+            )
             return out.read_bytes()
     finally:
         logging.disable(logging.NOTSET)

@@ -22,8 +22,6 @@ class Network:
         threads = os.environ.get("OMP_NUM_THREADS", "")  # Ray sets this to an actor's CPUs
         options.intra_op_num_threads = int(threads) if threads.isdecimal() else usable_cores()
         options.add_session_config_entry("session.force_spinning_stop", "1")  # others run between calls
-        # Without VNNI, an x86 processor's usual 8-bit product can overflow. This has those take a slower one.
-        options.add_session_config_entry("session.x64quantprecision", "1")
         options.log_severity_level = 3
         self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
         self._inputs = [node.name for node in self._session.get_inputs()]

@@ -64,8 +64,8 @@ def _checked(token: str, source: str) -> str:
 
 def _screener(lane: str, url: str, config: ServiceConfig) -> Screener:
     """A link is followed now, so that moving it changes nothing until the next deployment."""
-    ModelFolder.open(url).require_lane(lane, f"--{lane}")
-    folder = ModelFolder.open(os.path.realpath(storage.absolute(url)) if storage.is_local(url) else url)
+    folder = ModelFolder.open(storage.resolved(url))
+    folder.require_lane(lane, f"--{lane}")
     for name in folder.card.files:
         folder.read(name)  # a damaged file is named here, and not in a replica's log
     counts = {key: value for key, value in folder.card.data.items() if not isinstance(value, list | dict)}

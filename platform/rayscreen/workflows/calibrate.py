@@ -115,7 +115,8 @@ def _for_images(model: ModelFolder, classes: tuple[str, ...], data: str, clear: 
     measured = measure(screener, labelled_images(data, clear))
     scored = measured.scored
     passed = scored.image_scores[scored.clear & scored.reliable]
-    threshold, rule = target.threshold(scored.threat_scores, "threats", passed, "threat-free images (--clear)")
+    require(target.pfa is None or len(passed) > 0, "--pfa needs threat-free images, which --clear names")
+    threshold, rule = target.threshold(scored.threat_scores, "threats", passed, "threat-free images")
     metrics = replace(scored, threshold=threshold).metrics()
     seen = len(set(model.card.data["digests"]).intersection(measured.digests))
-    return _Chosen(threshold, rule.replace(" (--clear)", ""), metrics, headlines(metrics), seen, measured.omissions)
+    return _Chosen(threshold, rule, metrics, headlines(metrics), seen, measured.omissions)

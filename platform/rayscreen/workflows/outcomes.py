@@ -1,8 +1,8 @@
 """What the verbs give back, in every lane."""
 
 import json
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from rayscreen import config
@@ -25,6 +25,15 @@ class Omissions:
     problems: list[Problem] = field(default_factory=list)  # annotations that were left out, and what was assumed
     unlabelled: list[str] = field(default_factory=list)  # ids of inputs with no labels
     without_scan: list[str] = field(default_factory=list)  # ids in the labels with no scan
+
+    def with_failures(self, failures: Iterable[tuple[str, str | None, bool]]) -> "Omissions":
+        """Of each input's name, why it failed if it did, and whether it could not even be read."""
+        failed = [(Problem(name, reason), unread) for name, reason, unread in failures if reason]
+        return replace(
+            self,
+            rejected=self.rejected + [problem for problem, unread in failed if unread],
+            unusable=self.unusable + [problem for problem, unread in failed if not unread],
+        )
 
     def lines(self) -> list[str]:
         lines = [str(problem) for problem in self.rejected + self.unusable + self.problems[:_MOST_LISTED]]

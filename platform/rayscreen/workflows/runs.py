@@ -22,6 +22,16 @@ Config = TypeVar("Config")
 _IDENTITY = "run.json"
 
 
+def require_same_network(model: ModelFolder, method: str, settings: Any, keys: Sequence[str]) -> None:
+    """Of a model to fine-tune. `keys` are the settings that weights belong to."""
+    if model.card.method != method:
+        raise InputError(f"is a {model.card.method} model, and not one from `train {method}`", model.url)
+    trained = config.from_plain(model.card.config, type(settings))
+    for key in keys:
+        if (theirs := getattr(trained, key)) != getattr(settings, key):
+            raise InputError(f"has another network than these settings; give `{key}: {theirs}` in --config", model.url)
+
+
 @dataclass(frozen=True)
 class Run:
     """One training run in the folder `out`: the model, `checkpoints/`, and until it ends `.work/`."""
@@ -107,8 +117,8 @@ class Run:
                 fit_all(todo, self.hardware, tick, reads, [self.out])
         return [fit.outcome() for fit in fits]
 
-    def finish(self, card: Card, parts: dict[str, Part]) -> ModelFolder:
-        model = ModelFolder.write(self.out, card, parts)
+    def finish(self, card: Card, parts: dict[str, Part], derived: dict[str, bytes] | None = None) -> ModelFolder:
+        model = ModelFolder.write(self.out, card, parts, derived)
         storage.remove(self.work())
         return model
 

@@ -1,11 +1,9 @@
 """From out-of-fold logits to the model's calibration and its alarm threshold."""
 
-import math
-
 import numpy as np
 
 from rayscreen.body.screener import THREAT
-from rayscreen.evaluation.calibration import threshold_for
+from rayscreen.evaluation.calibration import can_measure, threshold_for
 from rayscreen.models.folder import OperatingPoint
 
 MAX_THRESHOLD = 0.5  # what is more likely a threat than not alarms, whatever that costs
@@ -14,9 +12,9 @@ MAX_THRESHOLD = 0.5  # what is more likely a threat than not alarms, whatever th
 def operating_point(labels: np.ndarray, probabilities: np.ndarray, false_alarm_rate: float) -> OperatingPoint:
     """Both are (scans, 17). A passenger is stopped when any zone reaches the threshold."""
     clear = ~labels.any(axis=1)
-    if clear.sum() >= math.ceil(1 / false_alarm_rate):
+    if can_measure(false_alarm_rate, clear.sum()):
         scores, who = probabilities[clear].max(axis=1), f"{clear.sum()} threat-free passengers"
-    else:  # too few to measure that rate on
+    else:
         scores, who = ((probabilities * (1 - labels)).max(axis=1), f"{len(labels)} passengers, for a threat-free zone")
     threshold = min(threshold_for(scores, false_alarm_rate), MAX_THRESHOLD)
     aim = f"out-of-fold predictions stop at most {100 * false_alarm_rate:g}% of {who}"

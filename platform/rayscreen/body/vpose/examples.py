@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from rayscreen.body.geometry import MIRROR, VIEWS, view_axes
+from rayscreen.body.geometry import MIRROR, VIEWS, as_seen, view_axes
 from rayscreen.body.pose import ransac
 from rayscreen.body.simulator.people import draw_person, stand, sway, swayed
-from rayscreen.body.vpose.inputs import as_seen, turns
+from rayscreen.body.vpose.inputs import turns
 
 
 def skeleton(rng: np.random.Generator) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rayscreen.body.geometry import LANDMARKS, VIEWS, view_axes
+from rayscreen.body.geometry import LANDMARKS, VIEWS, as_seen
 from rayscreen.models.runtime import Function
 
 PART = "refiner"
@@ -13,12 +13,6 @@ RECORD = np.dtype(
         ("rigid", "f4", (VIEWS, len(LANDMARKS), 3)),  # RANSAC's skeleton, as each view sees it
     ]
 )
-
-
-def as_seen(skeleton_mm: np.ndarray, views: int) -> np.ndarray:
-    """(points, 3) to (views, points, 3): across each view, down, and away from it."""
-    (cos, sin), (x, y, z) = view_axes(views).T[..., None], skeleton_mm.T
-    return np.stack(np.broadcast_arrays(x * cos + z * sin, y, z * cos - x * sin), axis=-1)
 
 
 def turns(detected_mm: np.ndarray, confidence: np.ndarray, skeleton_mm: np.ndarray) -> np.ndarray:

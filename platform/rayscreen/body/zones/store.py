@@ -40,7 +40,8 @@ SCHEMA = pa.schema(
         ("pixels", pa.binary(STORED * STORED)),
     ]
 )
-_MANIFEST, _LABELS, _POSE, _SUFFIX, _KEY = "_store.json", "_labels.csv", "_pose", ".parquet", b"rayscreen"
+POSE_FOLDER = "_pose"
+_MANIFEST, _LABELS, _SUFFIX, _KEY = "_store.json", "_labels.csv", ".parquet", b"rayscreen"
 _ZONE_COLUMN, _VIEW_COLUMN = np.array(PAIRS, np.int8).T.copy()
 
 
@@ -104,7 +105,9 @@ class CropStore:
         if not cls.is_at(url):
             storage.make_private(url)
         store._write_manifest(finished=False)
-        ModelFolder.write(storage.join(url, _POSE), Card("body", PART, source.simulated, {}, {}, {}, []), source.parts)
+        ModelFolder.write(
+            storage.join(url, POSE_FOLDER), Card("body", PART, source.simulated, {}, {}, {}, []), source.parts
+        )
         return store
 
     def finish(self, remove: list[str]) -> None:
@@ -138,7 +141,7 @@ class CropStore:
         return storage.join(self.url, _LABELS)
 
     def pose_model(self) -> ModelFolder:
-        return ModelFolder.open(storage.join(self.url, _POSE))
+        return ModelFolder.open(storage.join(self.url, POSE_FOLDER))
 
     def file(self, scan_id: str) -> str:
         name = quote(scan_id, safe=" ")
@@ -149,7 +152,7 @@ class CropStore:
     def entries(self) -> dict[str, Entry | None]:
         """By scan id; None for a file that is damaged."""
         ids = [unquote(name.removesuffix(_SUFFIX)) for name in storage.listing(self.url)[1] if name.endswith(_SUFFIX)]
-        return dict(zip(ids, storage.each(self._entry, ids, self.url)))
+        return dict(zip(ids, storage.each(self._entry, ids, self.url, "Reading the store")))
 
     def _entry(self, scan_id: str) -> Entry | None:
         with storage.reading(self.file(scan_id)) as (file, _):

@@ -30,6 +30,7 @@ class CarrierConfig:
     def __post_init__(self) -> None:
         require(2 <= self.folds <= 20, "folds must be 2 to 20")
         require(32 <= self.size <= 2048, "size must be 32 to 2048")
+        require(self.size > 32 or bool(self.weights), "size must be over 32 to train from random weights")
         require(self.saliency_weight >= 0, "saliency_weight must not be negative")
 
 

@@ -1,17 +1,18 @@
 """What a set of scans holds, and what is wrong with it."""
 
-import tempfile
 from collections import defaultdict
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from rayscreen.body.geometry import ZONES
 from rayscreen.body.scans.discovery import find_data_set
-from rayscreen.body.zones.store import CropStore
+from rayscreen.body.zones.store import CropStore, Settings
 from rayscreen.io.errors import InputError, Problem
-from rayscreen.workflows.body.labelled import find_labels, match_labels, with_failures
-from rayscreen.workflows.body.preprocess import update_store
+from rayscreen.workflows.batches import run_each
+from rayscreen.workflows.body.labelled import find_labels, match_labels, with_entries
+from rayscreen.workflows.body.preprocess import Cropper, Preparation
 from rayscreen.workflows.outcomes import Checked, Omissions, duplicate_problem
 
 
@@ -19,8 +20,9 @@ def check_scans(data: str, labels: str | None) -> Checked:
     if stored := CropStore.is_at(data):
         entries = CropStore.open(data).whole_entries()
     else:
-        with tempfile.TemporaryDirectory(prefix="rayscreen-") as scratch:
-            entries = update_store(find_data_set(data), None, scratch, None, overwrite=True).entries
+        scans, (source, scanner) = find_data_set(data), Preparation().open()
+        start = partial(Cropper, source, Settings.of(source, scanner))
+        entries = list(run_each("Checking", start, scans, reads=[scan.url for scan in scans]))
     zones, faults, omissions = {}, [], Omissions()
     try:
         if table := find_labels(data, labels):
@@ -31,7 +33,7 @@ def check_scans(data: str, labels: str | None) -> Checked:
             omissions = replace(omissions, problems=[Problem(data, "has no labels")])
     except InputError as error:
         faults = [Problem(error.file or data, error.cause)]
-    omissions = with_failures(omissions, entries)
+    omissions = with_entries(omissions, entries)
     alike = defaultdict(list)
     for entry in entries:
         alike[entry.digest or entry.id].append(entry.source)

@@ -1,8 +1,10 @@
 """Exporting the RaadNet ensemble, in 8-bit integers where that costs next to nothing."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -10,16 +12,17 @@ from rayscreen.body.raadnet.config import Architecture
 from rayscreen.body.raadnet.inputs import slots, zone_inputs
 from rayscreen.body.raadnet.network import Ensemble
 from rayscreen.body.zones.store import CropStore
+from rayscreen.evaluation.calibration import fit_calibration
 from rayscreen.evaluation.metrics import calibrated, log_loss
 from rayscreen.models.export import export
-from rayscreen.models.folder import Calibration, Part
+from rayscreen.models.folder import Part
 from rayscreen.models.quantize import MOST_LOG_LOSS_ADDED, quantized
 from rayscreen.models.runtime import Network
 from rayscreen.workflows.batches import run_each
 
 # The stem's first block stays exact: it is no faster in 8 bits, and what is rounded there shifts every score.
 _ROUNDED = ("blocks.1", "blocks.2", "first", "second")
-_RANGED, _COMPARED = 12, 300  # scans that set the 8-bit ranges, and scans that test them
+_RANGED, _FEW = 12, 150  # scans that set the 8-bit ranges, and scans that are scored before Ray would have started
 
 
 @dataclass(frozen=True)
@@ -38,28 +41,27 @@ def exported(ensemble: Ensemble, architecture: Architecture, scans: OutOfFold) -
     return export(ensemble, [zone_inputs(crops, which) for which in slots(architecture)])
 
 
-def cheaper(exact: Part, architecture: Architecture, scans: OutOfFold, calibration: Calibration) -> tuple[Part, dict]:
-    """The part to keep, and what its card says of that."""
+def cheaper(exact: Part, architecture: Architecture, scans: OutOfFold) -> tuple[Part, np.ndarray, dict[str, Any]]:
+    """The part to keep, its own out-of-fold logits, and what its card says of that.
+
+    Rounding shifts all logits a little, so those of the graph that will screen must set calibration and threshold.
+    """
     zones, store = slots(architecture), scans.store
-    spread = [np.unique(np.linspace(0, len(scans.ids) - 1, count).astype(int)) for count in (_RANGED, _COMPARED)]
     examples = [
         zone_inputs(crops, zones[zone])
-        for at in spread[0]
+        for at in range(0, len(scans.ids), math.ceil(len(scans.ids) / _RANGED))
         for crops in [store.read(scans.ids[at])]
         for zone in (scans.truth[at].argmax(), at % len(zones))  # with a threat, where the scan has one
     ]
-    graph, compared = quantized(exact.graph, examples, _ROUNDED), spread[1]
-
-    def start() -> partial:
-        return partial(_logits, Network(graph), store, zones)
-
-    rounded = list(run_each("Checking 8-bit scores", start, [(scans.ids[at], scans.folds[at]) for at in compared], 200))
+    graph, items = quantized(exact.graph, examples, _ROUNDED), list(zip(scans.ids, scans.folds))
+    scored = run_each("Checking 8-bit scores", lambda: partial(_logits, Network(graph), store, zones), items, _FEW)
+    rounded = np.array(list(scored), float)
     before, after = (
-        log_loss(scans.truth[compared], calibrated(logits, calibration))
-        for logits in (scans.logits[compared], np.array(rounded))
+        log_loss(scans.truth, calibrated(logits, fit_calibration(scans.truth.ravel(), logits.ravel())))
+        for logits in (scans.logits, rounded)
     )
-    kept = after - before < MOST_LOG_LOSS_ADDED
-    return replace(exact, graph=graph) if kept else exact, {"int8": kept, "log_loss_added_by_int8": after - before}
+    record = {"int8": after - before < MOST_LOG_LOSS_ADDED, "log_loss_added_by_int8": after - before}
+    return (replace(exact, graph=graph), rounded, record) if record["int8"] else (exact, scans.logits, record)
 
 
 def _logits(network: Network, store: CropStore, zones: np.ndarray, scan: tuple[str, int]) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 
 from rayscreen.body.labels import ZoneTable, person_digest, read_labels, read_probabilities
 from rayscreen.body.metrics import Scored, headlines
+from rayscreen.body.pose.estimator import PART as POSE
 from rayscreen.body.scans.discovery import ScanPath, find_data_set
 from rayscreen.body.screener import BodyScreener, Segmented
 from rayscreen.body.subgroups import MOST_VALUES, breakdown, intervals
@@ -17,7 +18,7 @@ from rayscreen.config import from_plain
 from rayscreen.evaluation.folds import link
 from rayscreen.evaluation.summary import Summary, provenance
 from rayscreen.io import storage
-from rayscreen.io.errors import InputError, Problem, some
+from rayscreen.io.errors import InputError, some
 from rayscreen.models.folder import ModelFolder
 from rayscreen.results import Result
 from rayscreen.workflows.batches import run_each
@@ -55,12 +56,7 @@ def measure(
         done = list(run_each("Screening", lambda: partial(_screen_one, screener), scans, reads=urls))
         ids, results, digests = [scan.id for scan in scans], [it for it, _ in done], [it for _, it in done]
 
-    failed = [(result.rejected, Problem(result.input, result.reason or "")) for result in results if not result.zones]
-    omissions = replace(
-        omissions,
-        rejected=[problem for rejected, problem in failed if rejected],
-        unusable=[problem for rejected, problem in failed if not rejected],
-    )
+    omissions = omissions.with_failures((it.input, it.reason, it.rejected) for it in results if not it.zones)
     scored = Scored(
         np.array([table.values[scan] for scan in ids]) > 0,
         probabilities(results, screener.point.prior),
@@ -133,7 +129,9 @@ def _matching_store(data: str, screener: BodyScreener, scanner: str | None) -> C
     store, trained = CropStore.open(data), from_plain(screener.model.card.preprocessing, Settings)
     if scanner:
         raise InputError("is already preprocessed, so --scanner cannot apply", data)
-    if replace(store.settings, scanner=trained.scanner, keypoints=trained.keypoints) != trained:
+    weights = {model.card.files[f"{POSE}.safetensors"] for model in (store.pose_model(), screener.model)}
+    alike = replace(store.settings, pose=trained.pose, scanner=trained.scanner, keypoints=trained.keypoints)
+    if alike != trained or len(weights) > 1:  # one network's two precisions cut alike, to a pixel
         raise InputError(
             "was cut with another pose model or refinement than this model uses; evaluate on the scans, "
             f"or preprocess them with --pose MODEL --refine {trained.refine}",

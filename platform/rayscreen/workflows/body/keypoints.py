@@ -12,7 +12,7 @@ from rayscreen.body.segmentation import Segmenter
 from rayscreen.body.simulator.scans import read_truth
 from rayscreen.evaluation.summary import Summary
 from rayscreen.io import storage
-from rayscreen.io.errors import InputError, Problem, blaming, some
+from rayscreen.io.errors import InputError, blaming, some
 from rayscreen.workflows.batches import run_each
 from rayscreen.workflows.body.preprocess import Preparation
 from rayscreen.workflows.outcomes import Evaluation, Omissions
@@ -27,15 +27,8 @@ def segment_all(data: str, out: str, preparation: Preparation) -> tuple[int, Omi
     done = list(run_each("Segmenting", lambda: partial(_joints, Segmenter(*opened)), scans, reads=urls))
     found = [(scan.id, joints) for scan, (joints, _) in zip(scans, done) if joints is not None and len(joints)]
     write_keypoints(out, found)
-    rejected, unusable = (
-        [
-            Problem(scan.given, reason)
-            for scan, (joints, reason) in zip(scans, done)
-            if reason and (joints is None) == unread
-        ]
-        for unread in (True, False)
-    )
-    return len(found), Omissions(rejected, unusable)
+    failures = ((scan.given, reason, joints is None) for scan, (joints, reason) in zip(scans, done))
+    return len(found), Omissions().with_failures(failures)
 
 
 def _joints(segment: Segmenter, scan: ScanPath) -> tuple[np.ndarray | None, str | None]:

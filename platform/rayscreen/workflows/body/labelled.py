@@ -1,13 +1,12 @@
 """Pairing scans with their labels, and accounting for whatever is left over."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Protocol, TypeVar
 
 from rayscreen.body.labels import FILE_NAME, ZoneTable, read_labels
 from rayscreen.body.zones.store import CropStore, Entry
 from rayscreen.io import storage
-from rayscreen.io.errors import InputError, Problem, some
+from rayscreen.io.errors import InputError, some
 from rayscreen.workflows.outcomes import Omissions
 
 
@@ -19,11 +18,8 @@ class _HasId(Protocol):
 Item = TypeVar("Item", bound=_HasId)
 
 
-def with_failures(omissions: Omissions, entries: Sequence[Entry]) -> Omissions:
-    def having(status: str) -> list[Problem]:
-        return [Problem(entry.source, entry.reason or "") for entry in entries if entry.status == status]
-
-    return replace(omissions, rejected=having("rejected"), unusable=having("unusable"))
+def with_entries(omissions: Omissions, entries: Sequence[Entry]) -> Omissions:
+    return omissions.with_failures((it.source, it.reason, it.status == "rejected") for it in entries)
 
 
 def find_labels(data: str, labels: str | None) -> ZoneTable | None:

@@ -11,10 +11,11 @@ from rayscreen.body.scans.discovery import ScanPath, find_data_set
 from rayscreen.body.scans.readers import read_scanner
 from rayscreen.body.scans.scan import Scanner
 from rayscreen.body.segmentation import Segmenter
-from rayscreen.body.zones.store import CropStore, Entry, Settings
+from rayscreen.body.zones.store import POSE_FOLDER, CropStore, Entry, Settings
 from rayscreen.distributed import cluster, sharing
 from rayscreen.io import storage
 from rayscreen.io.errors import InputError
+from rayscreen.models.folder import CARD, ModelFolder
 from rayscreen.workflows.batches import FEW, run_each
 from rayscreen.workflows.body.labelled import find_labels
 
@@ -26,8 +27,8 @@ class Preparation:
     vpose: str | None = None  # a model folder
     scanner: str | None = None  # a profile's file
 
-    def open(self) -> tuple[PoseSource, Scanner]:
-        return PoseSource.open(self.refine, self.pose, self.vpose), read_scanner(self.scanner)
+    def open(self, exact: bool = False) -> tuple[PoseSource, Scanner]:
+        return PoseSource.open(self.refine, self.pose, self.vpose, exact), read_scanner(self.scanner)
 
 
 @dataclass(frozen=True)
@@ -45,10 +46,21 @@ def preprocess(
 
 
 def update_store(
-    found: list[ScanPath], table: ZoneTable | None, out: str, preparation: Preparation | None, overwrite: bool
+    found: list[ScanPath],
+    table: ZoneTable | None,
+    out: str,
+    preparation: Preparation | None,
+    overwrite: bool,
+    resumed: str | None = None,
 ) -> Preprocessed:
-    """Bring the store in `out` up to date: only scans that are new, changed or were rejected are read."""
+    """Bring the store in `out` up to date: only scans that are new, changed or were rejected are read.
+
+    `resumed` is the folder of a model whose training these crops are to carry on.
+    """
     source, scanner = (preparation or Preparation()).open()
+    for earlier in filter(None, (resumed, storage.join(out, POSE_FOLDER))):
+        if storage.exists(storage.join(earlier, CARD)):
+            source = source.as_in(ModelFolder.open(earlier))
     settings = Settings.of(source, scanner)
     stored = _stored(out, settings, found, overwrite)
     if cluster.is_joined() or (cluster.is_named() and len(found) > FEW):
@@ -57,10 +69,12 @@ def update_store(
     if table:
         store.relabel(table, {scan.id for scan in found})
 
-    current = storage.each(lambda scan: _is_current(stored.get(scan.id), scan, settings), found, found[0].url)
+    current = storage.each(
+        lambda scan: _is_current(stored.get(scan.id), scan, settings), found, found[0].url, "Looking for changes"
+    )
     done = {scan.id: entry for scan, same in zip(found, current) if same and (entry := stored[scan.id])}
     unchanged, todo = len(done), [scan for scan in found if scan.id not in done]
-    start, urls = partial(_Cropper, store, source), [scan.url for scan in todo]
+    start, urls = partial(Cropper, source, settings, store), [scan.url for scan in todo]
     done |= {entry.id: entry for entry in run_each("Preprocessing", start, todo, reads=urls, writes=[out])}
 
     others = {scan_id: entry for scan_id, entry in stored.items() if scan_id not in done}
@@ -102,13 +116,14 @@ def _is_current(entry: Entry | None, scan: ScanPath, settings: Settings) -> bool
         return False
 
 
-class _Cropper:
-    def __init__(self, store: CropStore, source: PoseSource) -> None:
-        self._store = store
-        self._segment = Segmenter(source, store.settings.scanner)
+class Cropper:
+    """Writes each scan into `store`, or with none only says what would become of it."""
+
+    def __init__(self, source: PoseSource, settings: Settings, store: CropStore | None = None) -> None:
+        self._segment, self._settings, self._store = Segmenter(source, settings.scanner), settings, store
 
     def __call__(self, path: ScanPath) -> Entry:
-        entry, crops = Entry(path.id, path.url, "", self._store.settings, "rejected"), None
+        entry, crops = Entry(path.id, path.url, "", self._settings, "rejected"), None
         try:
             stamp = path.stamp()  # before reading, so that a change in between is seen next time
             segmentation = self._segment(path.url, path.id)
@@ -122,5 +137,6 @@ class _Cropper:
                 entry = replace(
                     entry, status="usable", digest=crops.digest(), build_mm=measure(segmentation.pose.skeleton_mm)
                 )
-        self._store.write(entry, crops)
+        if self._store:
+            self._store.write(entry, crops)
         return entry

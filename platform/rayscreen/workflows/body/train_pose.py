@@ -13,7 +13,8 @@ from rayscreen.body.pose.config import PRESETS, SELF_TRAINING_PRESETS, PoseConfi
 from rayscreen.body.pose.estimator import INPUT_SIZE, PART, network_inputs
 from rayscreen.body.pose.examples import pose_records
 from rayscreen.body.pose.network import PoseGraph, PoseNet
-from rayscreen.body.pose.sources import PoseSource, shipped
+from rayscreen.body.pose.selection import select
+from rayscreen.body.pose.sources import ROUNDED, PoseSource, shipped
 from rayscreen.body.pose.task import PoseTask
 from rayscreen.body.scans.discovery import ScanPath, find_data_set
 from rayscreen.body.scans.readers import read_scan, read_scanner
@@ -24,6 +25,8 @@ from rayscreen.io import storage
 from rayscreen.models.device import tensors_of
 from rayscreen.models.export import export
 from rayscreen.models.folder import Card, ModelFolder, Part
+from rayscreen.models.quantize import quantized
+from rayscreen.models.runtime import Network
 from rayscreen.training.checkpoints import within
 from rayscreen.training.loop import Fit
 from rayscreen.workflows.batches import run_each
@@ -31,7 +34,9 @@ from rayscreen.workflows.body.unlabelled import read_unlabelled
 from rayscreen.workflows.outcomes import Trained, refuse_options
 from rayscreen.workflows.runs import Run
 
-_MOST_COMPARED = 50
+_MOST_COMPARED, _EXAMPLES = 50, 12  # scans
+_ROUNDED_MODULES = ("down4.1", "down8", "down16", "look", "relate.0", "relate.1", "relate.2", "up8", "up4")
+_MOST_MOVED_MM = 1.5  # on average, where a detection errs by 7
 
 
 def train_pose(data: str, run: Run, *, scanner: str | None = None, from_: str | None = None) -> Trained:
@@ -50,10 +55,10 @@ def train_pose(data: str, run: Run, *, scanner: str | None = None, from_: str | 
     run.claim(settings, fingerprint := config.fingerprint([*truths, start.card.id] if start else truths))
     write = partial(_write_records, run.work("examples"))
     files = list(run_each("Reading scans", lambda: write, scans, reads=[scan.url for scan in scans]))
-    card, parts = _fit(PoseTask(files, held_out), start, run, settings)
+    card, parts, derived = _fit(PoseTask(files, held_out), start, run, settings)
     card = replace(card, data={"scans": len(scans), "people": len(people), "fingerprint": fingerprint})
     error = f"{card.metrics['mean_mm']:.1f} mm"
-    return Trained(run.finish(card, parts), Summary({"Mean joint error on simulated people held out": error}))
+    return Trained(run.finish(card, parts, derived), Summary({"Mean joint error on simulated people held out": error}))
 
 
 def _write_records(work: str, scan: ScanPath) -> str:
@@ -66,13 +71,13 @@ def _self_train(
     scans: list[ScanPath], run: Run, settings: PoseConfig, start: ModelFolder, scanner: str | None
 ) -> Trained:
     """Each view's label is where all the views together put its joints."""
-    teacher, profile = PoseSource.open("vpose", start.url), read_scanner(scanner)
+    teacher, profile = PoseSource.open("vpose", start.url, exact=True), read_scanner(scanner)
     found = read_unlabelled(
         scans, teacher, profile, lambda frames, it: pose_records(frames, it.refined_mm), run.work("examples")
     )
     run.claim(settings, config.fingerprint([found.fingerprint, start.card.id]))
     held_out = found.held_out(settings.validation_share)
-    card, parts = _fit(PoseTask([it.file for it in found.scans], held_out), start, run, settings)
+    card, parts, derived = _fit(PoseTask([it.file for it in found.scans], held_out), start, run, settings)
 
     def disagreement(source: PoseSource) -> float:
         segment, compared = Segmenter(source, profile), found.scans[: min(held_out.sum(), _MOST_COMPARED)]
@@ -88,15 +93,18 @@ def _self_train(
     )
     headlines = {"Disagreement of views, in scans held out": f"{after:.1f} mm", "Before": f"{before:.1f} mm"}
     notices = [f"The scans have no true joints, so {start.card.id} was adapted to what its views agree on."]
-    return Trained(run.finish(card, parts), Summary(headlines, notices), found.omissions)
+    return Trained(run.finish(card, parts, derived), Summary(headlines, notices), found.omissions)
 
 
-def _fit(task: PoseTask, start: ModelFolder | None, run: Run, settings: PoseConfig) -> tuple[Card, dict[str, Part]]:
+def _fit(
+    task: PoseTask, start: ModelFolder | None, run: Run, settings: PoseConfig
+) -> tuple[Card, dict[str, Part], dict[str, bytes]]:
     task.start = within(tensors_of(start.part(PART)), "network") if start else None
     (outcome,) = run.fit([Fit(task, settings.schedule, run.checkpoints(PART))])
     graph = PoseGraph(PoseNet())
     graph.load_state_dict(outcome.weights)
-    first_views = (task.load(VIEWS * scan + np.arange(VIEWS))["frame"].numpy() for scan in (0, 1))
+    scans = range(min(len(task.files), _EXAMPLES))
+    examples = [network_inputs(task.load(VIEWS * scan + np.arange(VIEWS))["frame"].numpy()) for scan in scans]
     card = Card(
         lane="body",
         method="pose",
@@ -107,4 +115,14 @@ def _fit(task: PoseTask, start: ModelFolder | None, run: Run, settings: PoseConf
         history=[outcome.history],
         preprocessing={"input_size": INPUT_SIZE, "landmarks": LANDMARKS},
     )
-    return card, {PART: export(graph, list(map(network_inputs, first_views)))}
+    part = export(graph, examples[:2])
+    return card, {PART: part}, rounded(part.graph, examples)
+
+
+def rounded(graph: bytes, examples: list[tuple[np.ndarray, np.ndarray]]) -> dict[str, bytes]:
+    """The 8-bit graph as a file of the model, unless it moves the joints."""
+    cheap = quantized(graph, examples, _ROUNDED_MODULES)
+    exact, moved = (
+        np.array([select(network(*example)[0])[0] for example in examples]) for network in map(Network, (graph, cheap))
+    )
+    return {ROUNDED: cheap} if np.linalg.norm(moved - exact, axis=-1).mean() < _MOST_MOVED_MM else {}

@@ -26,14 +26,14 @@ from rayscreen.io import storage
 from rayscreen.io.errors import InputError, some
 from rayscreen.models.device import tensors_of
 from rayscreen.models.export import export
-from rayscreen.models.folder import Card, ModelFolder
+from rayscreen.models.folder import Card
 from rayscreen.training.loop import Fit
 from rayscreen.workflows.batches import run_each
 from rayscreen.workflows.body.ensemble import OutOfFold, cheaper, exported
-from rayscreen.workflows.body.labelled import match_labels, require_labels, with_failures
+from rayscreen.workflows.body.labelled import match_labels, require_labels, with_entries
 from rayscreen.workflows.body.preprocess import Preparation, update_store
 from rayscreen.workflows.outcomes import Trained
-from rayscreen.workflows.runs import Run
+from rayscreen.workflows.runs import Run, require_same_network
 
 _OUT_OF_FOLD = "out_of_fold.csv"
 
@@ -46,11 +46,11 @@ def train_raadnet(
     run.check()
     table = require_labels(data, labels)
     if start := run.starting_point(from_):
-        _require_same_network(start, settings)
+        require_same_network(start, "raadnet", settings, NETWORK_KEYS)
     stem = Stem.pretrained(settings.backbone)
     store, found = _crops(data, run, preparation)
     entries, table, omissions = match_labels(found, table, data)
-    omissions = with_failures(omissions, found)
+    omissions = with_entries(omissions, found)
     entries = [entry for entry in entries if entry.status == "usable"]
     if not entries:
         raise InputError(f"has no usable scan: {some(omissions.lines(), 3)}", data)
@@ -73,17 +73,17 @@ def train_raadnet(
     logits = np.empty_like(truth)
     for task, outcome in zip(tasks, outcomes):
         logits[task.held_out] = outcome.predictions.reshape(-1, truth.shape[1])
-    calibration = fit_calibration(truth.ravel(), logits.ravel())
-    probabilities = calibrated(logits, calibration)
-    point = operating_point(truth, probabilities, settings.false_alarm_rate)
-    ids = [entry.id for entry in entries]
-    ZoneTable(dict(zip(ids, probabilities))).write(storage.join(run.out, _OUT_OF_FOLD))
-
     ensemble = Ensemble(tasks[0].members(stem, [outcome.weights for outcome in outcomes]))
+    ids = [entry.id for entry in entries]
     scans = OutOfFold(store, ids, fold_of, truth, logits)
     part, precision = exported(ensemble, settings.architecture, scans), dict[str, object]()
     if settings.int8:
-        part, precision = cheaper(part, settings.architecture, scans, calibration)
+        part, logits, precision = cheaper(part, settings.architecture, scans)
+    calibration = fit_calibration(truth.ravel(), logits.ravel())
+    probabilities = calibrated(logits, calibration)
+    point = operating_point(truth, probabilities, settings.false_alarm_rate)
+    ZoneTable(dict(zip(ids, probabilities))).write(storage.join(run.out, _OUT_OF_FOLD))
+
     earlier = start.card.data if start else {}
     people = {person_digest(table.people[scan]) for scan in ids if scan in table.people}
     card = Card(
@@ -120,21 +120,13 @@ def train_raadnet(
 
 def _crops(data: str, run: Run, preparation: Preparation | None) -> tuple[CropStore, list[Entry]]:
     if not CropStore.is_at(data):
-        done = update_store(find_data_set(data), None, run.work("crops"), preparation, overwrite=True)
+        resumed = run.out if run.resume else None
+        done = update_store(find_data_set(data), None, run.work("crops"), preparation, overwrite=True, resumed=resumed)
         return done.store, sorted(done.entries, key=lambda entry: entry.id)
     if preparation not in (None, Preparation(), Preparation("ransac")):
         raise InputError("is already preprocessed, so --pose, --vpose, --refine and --scanner cannot apply", data)
     store = CropStore.open(data)
     return store, store.whole_entries()
-
-
-def _require_same_network(model: ModelFolder, settings: RaadNetConfig) -> None:
-    if model.card.method != "raadnet":
-        raise InputError(f"is a {model.card.method} model, and not one from `train raadnet`", model.url)
-    trained = config.from_plain(model.card.config, RaadNetConfig)
-    for key in NETWORK_KEYS:
-        if (theirs := getattr(trained, key)) != getattr(settings, key):
-            raise InputError(f"has another network than these settings; give `{key}: {theirs}` in --config", model.url)
 
 
 def _groups(entries: list[Entry], table: ZoneTable, settings: RaadNetConfig) -> tuple[np.ndarray, bool]:

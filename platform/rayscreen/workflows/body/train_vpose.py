@@ -5,22 +5,21 @@ import numpy as np
 from rayscreen import config
 from rayscreen.body.pose.sources import shipped
 from rayscreen.body.scans.discovery import find_data_set
-from rayscreen.body.vpose.config import PRESETS, VPoseConfig
+from rayscreen.body.vpose.config import PRESETS
 from rayscreen.body.vpose.examples import simulated_turn, skeleton
 from rayscreen.body.vpose.inputs import PART, graph_inputs, turns
 from rayscreen.body.vpose.network import VPose
 from rayscreen.body.vpose.task import Adaptation, Pretraining
 from rayscreen.evaluation.summary import Summary
-from rayscreen.io.errors import InputError
 from rayscreen.models.device import tensors_of
 from rayscreen.models.export import export
-from rayscreen.models.folder import Card, ModelFolder
+from rayscreen.models.folder import Card
 from rayscreen.training.checkpoints import within
 from rayscreen.training.loop import Fit
 from rayscreen.workflows.body.preprocess import Preparation
 from rayscreen.workflows.body.unlabelled import read_unlabelled
 from rayscreen.workflows.outcomes import Trained
-from rayscreen.workflows.runs import Run
+from rayscreen.workflows.runs import Run, require_same_network
 
 _PRIOR_SKELETONS = 1000
 _PRETRAINING_RATE, _PRETRAINING_BATCH = 3e-3, 32
@@ -32,14 +31,12 @@ def train_vpose(
     settings = run.configure(PRESETS)
     run.check()
     config.require(not (from_ and settings.pretraining_epochs), "--from needs pretraining_epochs to be 0")
-    start = (
-        None
-        if settings.pretraining_epochs
-        else _starting_point(run.starting_point(from_) or shipped("vpose"), settings)
-    )
+    start = None if settings.pretraining_epochs else run.starting_point(from_) or shipped("vpose")
+    if start:
+        require_same_network(start, "vpose", settings, ("frames", "channels", "anchored"))
     found = read_unlabelled(
         sorted(find_data_set(data), key=lambda scan: scan.id),
-        *Preparation(pose=pose, scanner=scanner).open(),
+        *Preparation(pose=pose, scanner=scanner).open(exact=True),
         lambda _, it: turns(it.detected_mm, it.confidence, it.skeleton_mm),
         run.work("turns"),
     )
@@ -87,12 +84,3 @@ def train_vpose(
     notices = ["Neither figure is an error: `score` measures that, against labelled keypoints."]
     model = run.finish(card, {PART: export(network, examples, [(0,)] * 3)})
     return Trained(model, Summary(headlines, notices), found.omissions)
-
-
-def _starting_point(model: ModelFolder, settings: VPoseConfig) -> ModelFolder:
-    if model.card.method != "vpose":
-        raise InputError(f"is a {model.card.method} model, and not one from `train vpose`", model.url)
-    for key in ("frames", "channels", "anchored"):
-        if model.card.config[key] != getattr(settings, key):
-            raise InputError(f"the weights to start from have {key}: {model.card.config[key]}; set pretraining_epochs")
-    return model

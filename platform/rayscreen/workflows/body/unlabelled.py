@@ -16,7 +16,7 @@ from rayscreen.body.scans.discovery import ScanPath
 from rayscreen.body.scans.scan import Scanner
 from rayscreen.body.segmentation import Segmenter
 from rayscreen.io import storage
-from rayscreen.io.errors import InputError, Problem, some
+from rayscreen.io.errors import InputError, some
 from rayscreen.workflows.batches import run_each
 from rayscreen.workflows.outcomes import Omissions
 
@@ -56,15 +56,14 @@ def read_unlabelled(
         return partial(_read, Segmenter(source, scanner), records, work)
 
     done = list(run_each("Reading scans", start, scans, reads=[scan.url for scan in scans]))
-    rejected, unusable = (
-        [Problem(scan.given, str(it)) for scan, it in zip(scans, done) if isinstance(it, kind)]
-        for kind in (str, Unusable)
+    omissions = Omissions().with_failures(
+        (scan.given, str(it), isinstance(it, str)) for scan, it in zip(scans, done) if not isinstance(it, Posed)
     )
     posed = [it for it in done if isinstance(it, Posed)]
     config.require(
-        len(posed) >= 2, f"training needs 2 scans in which a person is found. {some(rejected + unusable, 3)}".strip()
+        len(posed) >= 2, f"training needs 2 scans in which a person is found. {some(omissions.lines(), 3)}".strip()
     )
-    return Unlabelled(posed, Omissions(rejected, unusable))
+    return Unlabelled(posed, omissions)
 
 
 def _read(segment: Segmenter, records: Records, work: str, scan: ScanPath) -> Posed | Unusable | str:

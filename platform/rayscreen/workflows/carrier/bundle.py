@@ -1,6 +1,8 @@
 """The detectors that a carrier model carries with it."""
 
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -8,12 +10,19 @@ import numpy as np
 from rayscreen import config
 from rayscreen.annotations.sets import person_class
 from rayscreen.carrier import people
+from rayscreen.carrier.pairs import Photo
 from rayscreen.carrier.people import People
 from rayscreen.detection import detector
+from rayscreen.detection.metrics import average_precision
 from rayscreen.io import storage
 from rayscreen.io.errors import InputError
+from rayscreen.io.images import read_picture
 from rayscreen.models.export import export
 from rayscreen.models.folder import CARD, Card, ModelFolder, Part
+from rayscreen.models.quantize import MOST_AP50_LOST, quantized
+from rayscreen.models.runtime import Network
+
+_RANGED, _COMPARED = 8, 100  # photos that set 8-bit ranges, and photos that test them
 
 
 @dataclass(frozen=True)
@@ -21,6 +30,7 @@ class Bundle:
     firearm: Card
     people: People
     parts: dict[str, Part]
+    precision: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def open(cls, firearm: str, person: str | None) -> "Bundle":
@@ -35,11 +45,21 @@ class Bundle:
         from rayscreen.carrier.pretrained import PersonDetector
 
         rng = np.random.default_rng(0)
-        examples = [(rng.random((1, *shape, 3), np.float32),) for shape in ((288, 512), (416, 352))]
+        examples = [(rng.random((1, *shape, 3), np.float32),) for shape in ((288, 512), (211, 175))]
         part = export(PersonDetector(person or people.DEFAULT), examples, [(1, 2)], detector.disagreement)
-        return cls(
-            model.card, People(people.PART, 0, size=384, least_score=0.7, overlap=0.85), parts | {people.PART: part}
-        )
+        return cls(model.card, people.DETR, parts | {people.PART: part})
+
+    def cheaper(self, photos: Sequence[Photo]) -> "Bundle":
+        """With a DETR's backbone in 8 bits, if it then finds the people of these readable photos as well as before."""
+        if self.people != people.DETR or not photos:
+            return self
+        photos, exact = photos[:: math.ceil(len(photos) / _COMPARED)], self.parts[people.PART]
+        shown = [(people.DETR.shown(read_picture(photo.url).pixels)[1],) for photo in photos[:_RANGED]]
+        cheap = replace(exact, graph=quantized(exact.graph, shown, ["backbone"]))
+        lost = _ap50(exact, photos) - _ap50(cheap, photos)
+        kept = lost < MOST_AP50_LOST
+        precision = {"people_int8": kept, "people_ap50_lost_to_int8": lost}
+        return replace(self, parts=self.parts | {people.PART: cheap if kept else exact}, precision=precision)
 
     def completing(self, card: Card) -> Card:
         """A pair network's card, with the firearm detector's classes, threshold and provenance."""
@@ -52,10 +72,17 @@ class Bundle:
             config=card.config | {"firearm": settings},
             data=card.data | {"digests": sorted({*card.data["digests"], *self.firearm.data["digests"]})},
             history=[*card.history, history],
-            preprocessing=card.preprocessing | own | {"people": config.to_plain(self.people)},
+            preprocessing=card.preprocessing | own | self.precision | {"people": config.to_plain(self.people)},
             calibration=self.firearm.calibration,
             operating_point=self.firearm.operating_point,
         )
+
+
+def _ap50(detr: Part, photos: Sequence[Photo]) -> float:
+    network, unsure = Network(detr.graph), replace(people.DETR, least_score=0.1)
+    found = [unsure.find(network, read_picture(photo.url).pixels) for photo in photos]
+    truths = [(it.people, np.zeros(len(it.people), int), np.zeros(len(it.people), bool)) for it in photos]
+    return average_precision(truths, found, 1).ap50 or 0.0
 
 
 def _detector(url: str, option: str) -> ModelFolder:

@@ -75,6 +75,7 @@ def train_carrier(
     notices += [] if sees_pixels else [f"There is no {photos[0].url} or other photo, so it learnt from boxes alone."]
     notices += [] if bundle else ["Without --firearm this model can be evaluated, but cannot screen."]
     if bundle:
+        bundle = bundle.cheaper(photos if sees_pixels else [])
         card, parts = bundle.completing(card), parts | bundle.parts
     omissions = Omissions(rejected, problems=leaks + [it for found in sets for it in found.problems])
     return Trained(run.finish(card, parts), Summary(headlines(card.metrics), notices), omissions)

@@ -58,12 +58,9 @@ def measure(screener: DetectionScreener, data: Labelled) -> Measured:
         np.array([it.doubt is None for it in sightings]),
         screener.threshold,
     )
-    doubts = [(it.rejected, Problem(it.input, it.doubt)) for it in sightings if it.doubt]
-    omissions = Omissions(
-        data.omissions.rejected + [problem for rejected, problem in doubts if rejected],
-        [problem for rejected, problem in doubts if not rejected],
-        [Problem(screener.model.url, f"was not trained on {name}") for name in others] + data.omissions.problems,
-    )
+    unknown = [Problem(screener.model.url, f"was not trained on {name}") for name in others]
+    omissions = replace(data.omissions, problems=unknown + data.omissions.problems)
+    omissions = omissions.with_failures((it.input, it.doubt, it.rejected) for it in sightings)
     return Measured(scored, sum(it.simulated for it in sightings), [it for *_, it in looked], omissions)
 
 

@@ -26,7 +26,7 @@ from rayscreen.workflows.detection.evaluate import all_metrics, measure, open_de
 from rayscreen.workflows.detection.preparation import Listed, Prepared, prepare, split
 from rayscreen.workflows.detection.sets import Labelled
 from rayscreen.workflows.outcomes import Omissions, Trained
-from rayscreen.workflows.runs import Run
+from rayscreen.workflows.runs import Run, require_same_network
 
 _RANGED, _COMPARED = 16, 200  # images that set 8-bit ranges, and images that test them
 
@@ -64,7 +64,7 @@ class DetectorTraining(ABC):
         settings = self.run.configure(self.presets)
         self.run.check()
         if start := self.run.starting_point(self.from_):
-            start.require_lane(self.lane, f"`train {self.method}`")
+            require_same_network(start, self.method, settings, ("architecture", "backbone"))
         listed = Listed.of(self.data, self.val, self.clear)
         config.require(bool(alarming(listed.classes)), "the data's only class is person, which never alarms")
         framing = self.framing(settings, [image for image in listed.images if not image.clear])

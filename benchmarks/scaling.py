@@ -1,0 +1,122 @@
+"""What Ray costs, and how work grows: Ray Data beside a bare pool, two training workers beside one, and many scans.
+
+python benchmarks/scaling.py WORK [--parts pool workers scans]
+"""
+
+import argparse
+import multiprocessing
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+os.environ["OMP_NUM_THREADS"] = "1"
+
+import cv2
+
+from common import RAYSCREEN, linked, print_table, rayscreen, run, verdict
+from rayscreen.body.scans.discovery import find_data_set
+from rayscreen.body.zones.store import CropStore, Settings
+from rayscreen.distributed.mapping import map_on_actors
+from rayscreen.models.runtime import usable_cores
+from rayscreen.workflows.body.preprocess import Cropper, Preparation
+
+_MAPPED, _SCANS = 2000, (2635, 26350)
+
+
+def _steady_rate(outputs: Iterator) -> float:
+    """Items a second, from the time when a fifth are done and every process has started."""
+    times = [time.perf_counter() for _ in outputs]
+    return 0.8 * len(times) / (times[-1] - times[len(times) // 5])
+
+
+def _start_worker(start) -> None:
+    global _work
+    cv2.setNumThreads(1)
+    _work = start()
+
+
+def _call(item):
+    return _work(item)
+
+
+def pool(files: list[Path], work: Path) -> dict[str, bool]:
+    scans, (source, scanner) = find_data_set(str(linked(files, work / "links", _MAPPED))), Preparation().open()
+    start = partial(
+        Cropper,
+        source,
+        settings := Settings.of(source, scanner),
+        CropStore.begin(str(work / "store"), settings, source),
+    )
+    with multiprocessing.get_context("spawn").Pool(usable_cores(), _start_worker, (start,)) as processes:
+        bare = _steady_rate(processes.imap_unordered(_call, scans, 16))
+    shutil.rmtree(work / "store")
+    ours = _steady_rate(map_on_actors(start, scans))
+    print_table(
+        ["", "scans a second"], [["a process pool", f"{bare:.1f}"], ["Ray Data", f"{ours:.1f} ({ours / bare:.0%})"]]
+    )
+    return {"Ray Data has 85% of a bare pool's throughput": ours >= 0.85 * bare}
+
+
+def _on_one_core(fit, device) -> None:
+    import torch
+
+    for thread in os.listdir("/proc/self/task"):
+        os.sched_setaffinity(int(thread), {torch.distributed.get_rank()})
+    torch.set_num_threads(1)
+    fit(device)
+
+
+def workers(scans: Path, work: Path) -> dict[str, bool]:
+    from rayscreen.distributed.capacity import Hardware
+    from rayscreen.distributed.fitting import fit_all
+    from rayscreen.workflows.samples import first_fit
+
+    rayscreen("simulate", "baggage", work / "bags", "--count", 30)
+    rows, met = [], {}
+    for method, data in (("raadnet", scans), ("pose", scans), ("baggage", work / "bags")):
+        fit, rates = first_fit(method, str(data), str(work / method), changes={"schedule": {"epochs": 4}}), []
+        for count in (1, 2):
+            one = replace(fit, folder=f"{fit.folder}-{count}")
+            fit_all([partial(_on_one_core, one)], Hardware(count, gpu=False))
+            epochs = one.outcome().history[1:]  # the first warms up
+            rates.append(sum(it["samples"] for it in epochs) / sum(it["seconds"] for it in epochs))
+        rows.append([method, *(f"{rate:.0f}" for rate in rates), f"{rates[1] / rates[0]:.2f}"])
+        met[f"{method}: two workers train 1.6 times as fast as one"] = rates[1] >= 1.6 * rates[0]
+    print_table(["samples a second", "one worker", "two", "ratio"], rows)
+    return met
+
+
+def many_scans(files: list[Path], work: Path) -> dict[str, bool]:
+    costs = []
+    for count in _SCANS:
+        costs.append(run([RAYSCREEN, "preprocess", linked(files, work / "many", count), work / "crops"]))
+        assert len(list(work.glob("crops/*.parquet"))) == count
+        shutil.rmtree(work / "crops")
+    print_table(
+        ["scans", "seconds", "MiB"], [[f"{n:,}", f"{it.seconds:.0f}", f"{it.mib:,}"] for n, it in zip(_SCANS, costs)]
+    )
+    return {
+        "ten times the scans take at most 11 times as long": costs[1].seconds <= 11 * costs[0].seconds,
+        "and at most a tenth more memory": costs[1].mib <= 1.1 * costs[0].mib,
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", type=lambda path: Path(path).absolute())
+    parser.add_argument("--parts", nargs="+", default=["scans", "pool", "workers"])
+    given = parser.parse_args()
+    rayscreen("simulate", "body", scans := given.work / "scans", "--count", 64, "--seed", 9001)
+    files, met = sorted(scans.glob("*.aps")), {}
+    parts = {"scans": partial(many_scans, files), "pool": partial(pool, files), "workers": partial(workers, scans)}
+    for name in parts:  # in this order, since the last two leave a Ray running
+        met |= parts[name](given.work) if name in given.parts else {}
+    verdict(met)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,137 @@
+"""The commands and programs of the manual, as it gives them."""
+
+import re
+import shlex
+import shutil
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+
+import pytest
+
+from rayscreen.cli.main import app, run
+from rayscreen.workflows.runs import Run
+from support import ROOT
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+COMMANDS = sorted(name for name in app if not name.startswith("-"))
+# These need a server, a cluster or real data. They are parsed here, and run by the tests of those.
+NOT_HERE = re.compile(r"^(serve|demo|selftest|weights) |s3://|sixray")
+
+
+def commands(text: str) -> list[list[str]]:
+    return [shlex.split(line) for line in re.findall(r"^rayscreen ([^#\n]+)", text, re.MULTILINE)]
+
+
+def test_every_command_has_an_example_in_its_help_and_every_documented_one_parses(cli):
+    examples = [re.findall(r"Example: (rayscreen .+)", cli(name, "--help").out)[0] for name in COMMANDS]
+    found = commands("\n".join([*examples, *(page.read_text() for page in PAGES)]))
+    assert [words[0] for words in found[: len(COMMANDS)]] == COMMANDS and len(found) > 50
+    for words in found:
+        app.parse_args(words, exit_on_error=False)
+
+
+def test_every_link_leads_to_a_heading_or_a_file():
+    for page in PAGES:
+        for file, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            assert target.exists(), (page.name, file)
+            headings = re.findall("^#+ (.+)", target.read_text(), re.MULTILINE) if anchor else []
+            assert not anchor or anchor in [re.sub("[^a-z0-9-]", "", it.lower().replace(" ", "-")) for it in headings]
+
+
+@pytest.fixture
+def supplies(small_data, models, other_photos):
+    """For each name that the manual gives to an input, a way to make a small one. `model` depends on the lane."""
+    scans, bags, photos = (Path(small_data[method]) for method in ("raadnet", "baggage", "carrier"))
+
+    def link(source):
+        return lambda path: path.symlink_to(source)
+
+    def by(*words):
+        return lambda path: run([str(word).format(path) for word in words])
+
+    def unlabelled(path):
+        shutil.copytree(scans, path, ignore=shutil.ignore_patterns("truth"))
+
+    def pairs(path):
+        shutil.copy(photos / "pairs.csv", path)
+        if not Path("images").exists():
+            Path("images").symlink_to(photos / "images")
+
+    def scored_pairs(path):
+        path.write_text((photos / "pairs.csv").read_text().replace("carried", "score"))
+
+    made = {
+        "scans test-scans new-scans more-scans": link(scans),
+        "site-scans": unlabelled,
+        "scan.aps": link(next(scans.glob("*.aps"))),
+        "labels.csv": link(scans / "labels.csv"),
+        "crops site-crops": by("preprocess", scans, "{}"),
+        "submission.csv": by("screen", models["body"], scans, "--out", "{}"),
+        "labelled.csv": by("segment", scans, "--out", "{}"),
+        "bags staged staged-bags": link(bags / "train"),
+        "checkpoint checkpoint-bags": link(bags / "clear_train"),
+        "test-bags new-bags site-bags images": link(bags / "test"),
+        "test-clear site-clear": link(bags / "clear_test"),
+        "predictions.json": by("screen", models["baggage"], bags / "test", "--out", "{}"),
+        "bag-model": link(models["baggage"]),
+        "photos firearm-photos": link(photos),
+        "ordinary-photos": lambda path: shutil.copytree(other_photos / "images", path, ignore=_all_but_unarmed),
+        "pairs.csv test-pairs.csv": pairs,
+        "predictions.csv": scored_pairs,
+        "person_keypoints.json": link(photos / "person_keypoints.json"),
+        "vpose.yaml": lambda path: path.write_text("{}"),
+    }
+    return {name: make for names, make in made.items() for name in names.split()}
+
+
+def _all_but_unarmed(folder, names):
+    return [name for name in names if not name.endswith(".jpg") or int(name[-9:-4]) % 4 != 3]
+
+
+def _blocks():
+    for page in PAGES:
+        for block in re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL):
+            if lines := [words for words in commands(block) if not NOT_HERE.search(" ".join(words))]:
+                trains = any(words[0] == "train" for words in lines) and page.name != "README.md"
+                yield pytest.param(page.stem, lines, id=f"{page.stem}-{lines[0][0]}", marks=[pytest.mark.slow] * trains)
+
+
+def _outputs(words):
+    """The names that a command writes to."""
+    at = {"simulate": 2, "preprocess": 2, "train": 3, "calibrate": 3}.get(words[0])
+    options = {name for option, name in pairwise(words) if option in ("--out", "--pictures", "--picture")}
+    return options | ({words[at]} if at else set())
+
+
+@pytest.mark.usefixtures("fit_here")
+@pytest.mark.parametrize(("page", "lines"), list(_blocks()))
+def test_a_block_of_commands_runs_as_written(cli, page, lines, supplies, models, tmp_path, monkeypatch):
+    """But for its length: data sets are small, and training is one epoch of small crops."""
+    configure = Run.configure
+
+    def briefly(self, presets):
+        small = {"size": 128, "augmentation": {"crop": 64}} if hasattr(presets["fast"], "augmentation") else {}
+        return configure(replace(self, epochs=1 + self.resume, changes=small, config_file=None), presets)
+
+    monkeypatch.setattr(Run, "configure", briefly)
+    monkeypatch.setattr(Run, "check", Run._check_folder)
+    monkeypatch.chdir(tmp_path)
+    lane = {"baggage": "baggage", "detectors": "baggage", "carrier": "carrier"}.get(page, "body")
+    supplies = supplies | {"model": lambda path: path.symlink_to(models[lane])}
+    for words in lines:
+        for word in set(words[1:]) & supplies.keys() - _outputs(words):
+            if not Path(word).exists():
+                supplies[word](tmp_path / word)
+        cli(*("12" if option in ("--count", "--people") else word for option, word in pairwise(["", *words])))
+        assert all(Path(name).exists() for name in _outputs(words))
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/screening.md"])
+def test_the_python_of_a_page_runs_as_written(page, model, samples, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("model").symlink_to(model)
+    Path("scan.aps").symlink_to(samples["body"]["alarm"])
+    exec(re.search(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1], {})
+    assert capsys.readouterr().out.startswith("alarm")

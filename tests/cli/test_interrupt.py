@@ -1,0 +1,31 @@
+import os
+import signal
+import subprocess
+
+import psutil
+import pytest
+
+from support import BIN, environment, until
+
+
+@pytest.mark.parametrize(
+    ("line", "sign"),
+    [
+        ("simulate body {out} --count 60", "*.aps"),
+        ("simulate body {out} --count 600", "*.aps"),
+        ("train pose {scans} {out} --epochs 500", "checkpoints/*/progress.txt"),
+    ],
+    ids=["in this process", "on Ray Data", "on Ray Train"],
+)
+def test_ctrl_c_stops_the_work_with_one_line_and_leaves_no_process(line, sign, small_data, tmp_path):
+    command = [BIN / "rayscreen", *line.format(out=tmp_path, scans=small_data["pose"]).split()]
+    with subprocess.Popen(command, env=environment(), stderr=subprocess.PIPE, text=True, start_new_session=True) as it:
+        try:
+            until(lambda: any(tmp_path.glob(sign)) or it.poll() is not None, 180)
+            started = psutil.Process(it.pid).children(recursive=True)
+            os.killpg(it.pid, signal.SIGINT)  # as a terminal does
+            errors = it.communicate(timeout=60)[1]
+        finally:
+            it.kill()
+    assert it.returncode == 130 and [line for line in errors.splitlines() if "left" not in line] == ["Stopped."]
+    assert not psutil.wait_procs(started, 20)[1]

@@ -1,0 +1,39 @@
+import json
+
+import pytest
+
+from rayscreen.distributed.sharing import Needs
+from rayscreen.io import storage
+from rayscreen.io.errors import InputError
+from rayscreen.models.pretrained import FOLDER_VARIABLE, pretrained_folder, pretrained_weights
+from support import json_lines, rayscreen
+
+
+@pytest.mark.usefixtures("stem", "encoder")
+def test_the_selftest_takes_a_step_of_every_task_and_leaves_nothing(tmp_path):
+    checks = json_lines(rayscreen("selftest", tmp_path, "--json").stdout)
+    assert len(checks) == 9 and all(check["passed"] for check in checks) and not list(tmp_path.iterdir())
+    assert checks[2]["found"].endswith("joins 2 workers") and checks[-1]["name"] == "train carrier"
+
+
+@pytest.mark.usefixtures("stem", "encoder")
+def test_a_machine_with_a_folder_of_weights_never_asks_the_hub(cli, tmp_path, monkeypatch):
+    cli("weights", tmp_path, "timm/resnet18.a1_in1k", "facebook/dinov2-small")
+    monkeypatch.setenv(FOLDER_VARIABLE, str(tmp_path))
+    monkeypatch.setattr("rayscreen.models.pretrained.huggingface_hub", None)
+    assert pretrained_weights("timm/resnet18.a1_in1k", {}) == {}
+    with pretrained_folder("facebook/dinov2-small") as folder:
+        assert json.loads(storage.read_bytes(f"{folder}/config.json"))["model_type"] == "dinov2"
+    with pytest.raises(InputError, match="rayscreen weights FOLDER timm/resnet50"):
+        pretrained_weights("timm/resnet50.a1_in1k", {})
+
+
+def test_a_node_that_lacks_a_file_or_has_another_of_its_name_says_so(tmp_path, monkeypatch):
+    monkeypatch.setattr("ray.util.get_node_ip_address", lambda: "192.0.2.11")
+    (file := tmp_path / "scan.aps").write_bytes(b"123")
+    with storage.marker(str(tmp_path / "new/store")) as marker:
+        Needs({str(file): 3, marker: 0}).meet()
+    for needs, name in ((Needs({str(file): 4}), "scan.aps"), (Needs({marker: 0}, {marker: "store"}), "store")):
+        with pytest.raises(InputError, match=f"{name}: the node 192.0.2.11 cannot see"):
+            needs.meet()
+    assert list(tmp_path.iterdir()) == [file]

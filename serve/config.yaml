@@ -1,4 +1,4 @@
-# For `serve run serve/config.yaml`, on a head started as docs/ray.md says. As shipped, it serves the models that
+# For `serve run serve/config.yaml`, on a head started as docs/clusters.md says. As shipped, it serves the models that
 # `rayscreen demo --serve` leaves. Relative paths start where the head was started.
 proxy_location: HeadOnly
 http_options:

@@ -6,12 +6,18 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from rayscreen.body.scans.readers import read_scan
     from rayscreen.body.segmentation import segment
-    from rayscreen.io.errors import InputError
+    from rayscreen.io.errors import InputError, Outage
     from rayscreen.lanes import load
 
-__all__ = ["InputError", "load", "read_scan", "segment"]
+__all__ = ["InputError", "Outage", "load", "read_scan", "segment"]
 
-_HOMES = {"InputError": "io.errors", "load": "lanes", "read_scan": "body.scans.readers", "segment": "body.segmentation"}
+_HOMES = {
+    "InputError": "io.errors",
+    "Outage": "io.errors",
+    "load": "lanes",
+    "read_scan": "body.scans.readers",
+    "segment": "body.segmentation",
+}
 
 
 def __getattr__(name: str) -> Any:

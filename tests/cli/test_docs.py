@@ -15,8 +15,8 @@ from support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 COMMANDS = sorted(name for name in app if not name.startswith("-"))
-# These need a server, a cluster or real data. They are parsed here, and run by the tests of those.
-NOT_HERE = re.compile(r"^(serve|demo|selftest|weights) |s3://|sixray")
+# These need a server or a cluster. They are parsed here, and run by the tests of those.
+NOT_HERE = re.compile(r"^(serve|demo|selftest|weights) |s3://")
 
 
 def commands(text: str) -> list[list[str]]:
@@ -91,7 +91,7 @@ def _all_but_unarmed(folder, names):
 
 
 def _blocks():
-    for page in PAGES:
+    for page in (page for page in PAGES if page.stem != "performance"):
         for block in re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL):
             if lines := [words for words in commands(block) if not NOT_HERE.search(" ".join(words))]:
                 trains = any(words[0] == "train" for words in lines) and page.name != "README.md"

@@ -98,6 +98,10 @@ class ModelFolder:
         storage.write(storage.join(url, CARD), json.dumps(config.to_plain(card), indent=1).encode() + b"\n")
         return cls(storage.absolute(url), card)
 
+    @property
+    def card_url(self) -> str:
+        return storage.join(self.url, CARD)
+
     def require_lane(self, lane: str, user: str) -> None:
         if self.card.lane != lane:
             raise InputError(

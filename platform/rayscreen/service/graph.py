@@ -12,7 +12,7 @@ from ray.serve.config import AutoscalingConfig
 from ray.serve.handle import DeploymentHandle
 
 from rayscreen.config import require
-from rayscreen.distributed import capacity
+from rayscreen.distributed import capacity, sharing
 from rayscreen.io.errors import InputError
 from rayscreen.service.access import RETRY_AFTER_S
 from rayscreen.service.config import Limits, Scaling, ServiceConfig
@@ -96,6 +96,7 @@ def application(arguments: dict[str, Any]) -> serve.Application:
 
 def bind_stages(site: Site) -> dict[str, serve.Application]:
     scaling, limits = site.config.scaling, site.config.limits
+    sharing.require(reads=[screener.model.card_url for screener in site.lanes.values()])
     stages = [(lane, name, it.gpu) for lane, screener in site.lanes.items() for name, it in screener.stages.items()]
     most = scaling.max_replicas or max(int(capacity.total("CPU")), scaling.min_replicas)
     cpus = _share("CPU", len(stages) * most) if scaling.cpus is None else scaling.cpus

@@ -52,7 +52,7 @@ def measure(
         results = list(_classify_each(screener, store, entries))
     else:
         scans, table, omissions = match_labels(sorted(find_data_set(data), key=lambda scan: scan.id), table, data)
-        urls = [model.url, *(scan.url for scan in scans)]
+        urls = [model.card_url, *(scan.url for scan in scans)]
         done = list(run_each("Screening", lambda: partial(_screen_one, screener), scans, reads=urls))
         ids, results, digests = [scan.id for scan in scans], [it for it, _ in done], [it for _, it in done]
 
@@ -147,7 +147,7 @@ def _classify_each(screener: BodyScreener, store: CropStore, entries: list[Entry
             return screener.result(entry.source, doubt=entry.reason, rejected=rejected, simulated_input=entry.simulated)
         return screener.classify([Segmented(entry.source, store.read(entry.id), entry.simulated)])[0]
 
-    return run_each("Screening", lambda: classify, entries, reads=[screener.model.url, store.file(entries[0].id)])
+    return run_each("Screening", lambda: classify, entries, reads=[screener.model.card_url, store.file(entries[0].id)])
 
 
 def score_zones(truth: str, predictions: str, threshold: float) -> Evaluation:

@@ -33,7 +33,9 @@ class ScanScreening(Screening):
     def results(self) -> Iterator[Result]:
         screener = self.screener
         urls = [scan.url for scan in self.scans]
-        results = run_each("Screening", lambda: screener.run, urls, reads=[*urls, screener.model.url], gpu=screener.gpu)
+        results = run_each(
+            "Screening", lambda: screener.run, urls, reads=[*urls, screener.model.card_url], gpu=screener.gpu
+        )
         return (replace(result, input=scan.given) for result, scan in zip(results, self.scans))
 
     def write(self, out: str, results: list[Result]) -> None:

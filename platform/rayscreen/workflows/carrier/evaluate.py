@@ -45,7 +45,7 @@ def evaluate_pairs(model: ModelFolder, data: str, *, keypoints: str | None, out:
     if scorer.association.sees_pixels and not present:
         raise InputError(f"this model needs the photos, and there is no {found.photos[0].url}", data)
     judge = partial(_judge, scorer, screener, present)
-    few, urls = _FEW if present else len(found.photos), [model.url, *(photo.url for photo in found.photos)]
+    few, urls = _FEW if present else len(found.photos), [model.card_url, *(photo.url for photo in found.photos)]
     judged = list(run_each("Scoring", lambda: judge, found.photos, few, reads=urls))
 
     scored, seen = Scored(found.photos, [it.scores for it in judged]), set(card.data["digests"])

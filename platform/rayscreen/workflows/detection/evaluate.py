@@ -47,7 +47,9 @@ def measure(screener: DetectionScreener, data: Labelled) -> Measured:
         raise InputError(f"the data's classes ({some(others)}) are not the model's ({some(screener.classes)})")
     urls = [image.url for image in data.images]
     looked = list(
-        run_each("Screening", lambda: partial(_look, screener), urls, FEW_IMAGES, reads=[screener.model.url, *urls])
+        run_each(
+            "Screening", lambda: partial(_look, screener), urls, FEW_IMAGES, reads=[screener.model.card_url, *urls]
+        )
     )
     sightings = [sighting for sighting, _, _ in looked]
     scored = Scored(

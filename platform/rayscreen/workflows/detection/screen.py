@@ -40,7 +40,7 @@ class ImageScreening(Screening):
     def results(self) -> Iterator[Result]:
         items = list(zip(map(storage.absolute, self.images), self.pictures))
         screener = self.screener
-        reads = [screener.model.url, *self.images]
+        reads = [screener.model.card_url, *self.images]
         writes = [storage.parent(picture) for picture in self.pictures[:1] if picture]
         work = partial(_screen_one, screener)
         done = run_each("Screening", lambda: work, items, FEW_IMAGES, reads=reads, writes=writes, gpu=screener.gpu)

@@ -80,7 +80,7 @@ class DetectorTraining(ABC):
         fingerprint = config.fingerprint([labelled, held.tolist(), start and start.part(PART).id(PART)])
         self.run.claim(settings, fingerprint)
         fit = Fit(task, settings.schedule, self.run.checkpoints("detector"))
-        (outcome,) = self.run.fit([fit], reads=[start.url] if start else [])
+        (outcome,) = self.run.fit([fit], reads=[start.card_url] if start else [])
 
         threat_area = float(np.median(np.concatenate([boxes.area(it.example.xyxy) for it in prepared]))) / FINER**2
         card = Card(

@@ -197,8 +197,12 @@ def small_data(tmp_path_factory) -> dict[str, str]:
 
 
 @pytest.fixture(scope="session")
-def models(model, bag_model, carrier_model) -> dict[str, str]:
-    return {"body": str(model), "baggage": str(bag_model), "carrier": str(carrier_model)}
+def models(request) -> dict[str, str]:
+    """Two of pytest's workers begin at opposite ends, so that neither waits while the other trains."""
+    fixtures = {"body": "model", "baggage": "bag_model", "carrier": "carrier_model"}
+    if os.environ.get("PYTEST_XDIST_WORKER") == "gw1":
+        request.getfixturevalue("carrier_model")
+    return {lane: str(request.getfixturevalue(name)) for lane, name in fixtures.items()}
 
 
 @pytest.fixture(scope="session")

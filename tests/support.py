@@ -7,6 +7,7 @@ import socket
 import struct
 import subprocess
 import sys
+import textwrap
 import time
 from functools import cache
 from pathlib import Path
@@ -38,6 +39,14 @@ def rayscreen(*arguments: object, status: int = 0, prefix: tuple = ()) -> subpro
     done = subprocess.run(command, capture_output=True, text=True, env=environment(), timeout=600)
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr
+    return done
+
+
+def python(program: str, cwd: Path) -> subprocess.CompletedProcess:
+    """Run it in a process of its own, so that the other tests stay without its Ray."""
+    command, env = [sys.executable, "-c", textwrap.dedent(program)], environment(PYTHONPATH=str(ROOT / "tests"))
+    done = subprocess.run(command, env=env, cwd=cwd, capture_output=True, text=True, timeout=400)
+    assert done.returncode == 0, done.stdout + done.stderr
     return done
 
 

@@ -13,7 +13,7 @@ from support import BIN, environment, until
     [
         ("simulate body {out} --count 60", "*.aps"),
         ("simulate body {out} --count 600", "*.aps"),
-        ("train pose {scans} {out} --epochs 500", "checkpoints/*/progress.txt"),
+        pytest.param("train pose {scans} {out} --epochs 500", "checkpoints/*/progress.txt", marks=pytest.mark.slow),
     ],
     ids=["in this process", "on Ray Data", "on Ray Train"],
 )

@@ -6,14 +6,20 @@ from rayscreen.distributed.sharing import Needs
 from rayscreen.io import storage
 from rayscreen.io.errors import InputError
 from rayscreen.models.pretrained import FOLDER_VARIABLE, pretrained_folder, pretrained_weights
-from support import json_lines, rayscreen
+from support import json_lines, python
 
 
-@pytest.mark.usefixtures("stem", "encoder")
-def test_the_selftest_takes_a_step_of_every_task_and_leaves_nothing(tmp_path):
-    checks = json_lines(rayscreen("selftest", tmp_path, "--json").stdout)
-    assert len(checks) == 9 and all(check["passed"] for check in checks) and not list(tmp_path.iterdir())
-    assert checks[2]["found"].endswith("joins 2 workers") and checks[-1]["name"] == "train carrier"
+def test_the_selftest_joins_two_workers_takes_a_step_and_leaves_nothing(small_data, tmp_path):
+    """Of one task, for time. The test of a lab's cluster has them all."""
+    program = f"""
+        from rayscreen.cli.main import run
+        from rayscreen.workflows import samples
+        samples.simulate = lambda folder: {{"vpose": "{small_data["vpose"]}"}}
+        raise SystemExit(run(["selftest", "{tmp_path}", "--json"]))
+    """
+    checks = json_lines(python(program, tmp_path).stdout)
+    assert len(checks) == 4 and all(check["passed"] for check in checks) and not list(tmp_path.iterdir())
+    assert checks[2]["found"].endswith("joins 2 workers") and checks[3]["name"] == "train vpose"
 
 
 @pytest.mark.usefixtures("stem", "encoder")

@@ -1,28 +1,13 @@
-"""Each test runs its Ray in a process of its own, so that the other tests stay without one."""
-
-import subprocess
-import sys
-import textwrap
-
 import numpy as np
 import torch
 
 from rayscreen.training.loop import Fit
-from support import ROOT, environment
+from support import python
 from toy import SCHEDULE, Toy
 
 
-def on_ray(code, cwd):
-    env = environment(PYTHONPATH=str(ROOT / "tests"))
-    done = subprocess.run(
-        [sys.executable, "-c", textwrap.dedent(code)], env=env, cwd=cwd, capture_output=True, text=True, timeout=400
-    )
-    assert done.returncode == 0, done.stderr
-    return done
-
-
 def test_two_workers_one_of_them_killed_train_what_one_process_does(tmp_path):
-    on_ray(
+    python(
         """
         from pathlib import Path
         from rayscreen.distributed.capacity import Hardware
@@ -42,7 +27,7 @@ def test_two_workers_one_of_them_killed_train_what_one_process_does(tmp_path):
 
 
 def test_order_errors_and_impossible_requests(tmp_path):
-    done = on_ray(
+    done = python(
         """
         import os
         from rayscreen.distributed.capacity import Hardware
@@ -75,7 +60,7 @@ def test_order_errors_and_impossible_requests(tmp_path):
 
 
 def test_a_workers_own_error_reaches_the_user_and_not_those_that_follow_from_it(tmp_path):
-    done = on_ray(
+    done = python(
         """
         from rayscreen.distributed import fitting
         from rayscreen.distributed.capacity import Hardware

@@ -19,12 +19,18 @@ def saved(image: Image.Image, kind: str = "PNG", **options) -> bytes:
     return buffer.getvalue()
 
 
+def paletted(rgb: np.ndarray) -> Image.Image:
+    image = Image.fromarray(np.arange(rgb[..., 0].size, dtype=np.uint8).reshape(rgb.shape[:2]))
+    image.putpalette(rgb.tobytes())
+    return image
+
+
 @pytest.mark.parametrize(
     ("data", "expected"),
     [
         (saved(Image.fromarray(RGB).convert("RGBA")), RGB),
         (saved(Image.fromarray(RGB).convert("CMYK"), "TIFF"), RGB),
-        (saved(Image.fromarray(RGB).quantize(256)), RGB),
+        (saved(paletted(RGB)), RGB),
         (saved(Image.fromarray(RGB[..., 0])), RGB[..., [0, 0, 0]]),
         (saved(Image.fromarray(DEEP[..., 0])), DEEP[..., [0, 0, 0]]),
         (cv2.imencode(".png", DEEP[..., ::-1])[1].tobytes(), DEEP),

@@ -121,7 +121,7 @@ def test_the_papers_vpose_is_pretrained_and_adapted(cli, narrow, tmp_path):
     cli("train", "vpose", narrow, out := tmp_path / "vpose", "--preset", "paper", "--config", config, "--epochs", 2)
     _, (first, last) = ModelFolder.open(out).card.history
     assert last["train_reprojection"] < first["train_reprojection"] and last["val_reprojection_mm"] < 100
-    assert "have frames: 9" in cli("train", "vpose", narrow, tmp_path / "next", "--from", out, status=2).err
+    assert "`frames: 9`" in cli("train", "vpose", narrow, tmp_path / "next", "--from", out, status=2).err
 
 
 def test_a_model_remembers_the_vpose_that_it_was_trained_with(cli, narrow, six, stem, tmp_path):

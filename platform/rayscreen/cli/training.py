@@ -96,7 +96,7 @@ def calibrate(
 ) -> int:
     """Set a model's threshold, and the classes that alarm, without training again.
 
-    Example: `rayscreen calibrate model site-bags site-model --pfa 0.02 --clear site-clear --alarm-on Gun Knife`
+    Example: `rayscreen calibrate model site-bags site-model --pfa 0.02`
 
     Parameters
     ----------

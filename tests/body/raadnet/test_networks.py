@@ -42,7 +42,9 @@ def test_the_stem_is_timms_on_viridis_images(stem):
 
 
 def test_a_backbone_loads_from_a_folder_and_another_network_is_refused(stem, tmp_path):
-    safetensors.torch.save_file(stem.state_dict(), tmp_path / "model.safetensors")
+    safetensors.torch.save_file(
+        {key: it.contiguous() for key, it in stem.state_dict().items()}, tmp_path / "model.safetensors"
+    )
     assert torch.equal(Stem.pretrained(str(tmp_path)).conv_stem.weight, stem.conv_stem.weight)
     safetensors.torch.save_file({"other": torch.zeros(1)}, tmp_path / "model.safetensors")
     with pytest.raises(InputError, match="another network"):

@@ -22,6 +22,9 @@ from server import Server
 SCREEN = "import rayscreen, sys; it = rayscreen.load(sys.argv[1]); all(map(it.screen, sys.argv[2:]))"
 SEGMENT = "import rayscreen, sys; all(map(rayscreen.segment, sys.argv[1:]))"
 JOBS = ("preprocess", "train", "screen", "evaluate")
+# For features that stream, and for training. So that sizes compare, the command line starts Ray for both sizes of
+# scans and for neither size of images. A job is always on Ray.
+SMALL = {True: {"body": 70, "baggage": 40, "carrier": 40}, False: {"body": 12, "baggage": 12, "carrier": 12}}
 _SEED, _CLIENTS = 9001, 4
 
 
@@ -35,9 +38,9 @@ class Feature:
 
 
 FEATURES = (
-    Feature("simulate body", "body", "simulate body {out} --count {count}"),
+    Feature("simulate body", "body", "simulate body {out} --count {body_count}"),
     Feature("simulate baggage", "baggage", "simulate baggage {out} --count {third}"),
-    Feature("simulate carrier", "carrier", "simulate carrier {out} --count {count}"),
+    Feature("simulate carrier", "carrier", "simulate carrier {out} --count {carrier_count}"),
     Feature("check scans", "body", "check {scans}"),
     Feature("check boxes", "baggage", "check {bags}/train"),
     Feature("check pairs", "carrier", "check {photos}/pairs.csv"),
@@ -66,13 +69,15 @@ FEATURES = (
 )
 
 
-def make_inputs(folder: Path, count: int) -> dict[str, object]:
+def make_inputs(work: Path, streams: bool, times: int) -> dict[str, object]:
     """Simulated, with a seed that nothing was trained or tuned on."""
-    places = {name: folder / name for name in ("scans", "bags", "photos", "reports")}
+    folder, counts = work / f"{'streamed' if streams else 'trained'}-{times}", SMALL[streams]
+    inputs = {"out": folder / "out", "reports": folder / "reports"}
     for lane, name in (("body", "scans"), ("baggage", "bags"), ("carrier", "photos")):
-        if not places[name].exists():
-            rayscreen("simulate", lane, places[name], "--count", count, "--seed", _SEED)
-    return places | {"count": count, "third": count // 3, "out": folder / "out"}
+        inputs |= {name: folder / name, f"{lane}_count": counts[lane] * times}
+        if not inputs[name].exists():
+            rayscreen("simulate", lane, inputs[name], "--count", counts[lane] * times, "--seed", _SEED)
+    return inputs | {"third": inputs["baggage_count"] // 3}  # `simulate baggage` makes three bags for each
 
 
 def files_of(feature: Feature, inputs: dict) -> list[Path]:

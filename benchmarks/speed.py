@@ -21,13 +21,12 @@ import cv2
 import peers
 import targets
 from common import Cost, print_table, verdict
-from features import FEATURES, interface, make_inputs
+from features import FEATURES, SMALL, interface, make_inputs
 from rayscreen.carrier.people import DEFAULT
 from rayscreen.carrier.pretrained import PersonDetector
 from rayscreen.io.images import find_images
 
 TARGETS, INTERFACES = ("body", "training", "baggage", "carrier"), ("Python", "CLI", "job", "HTTP")
-SMALL = {True: 70, False: 12}  # inputs of a feature that streams, and of training. 70 scans are enough to start Ray
 _FLAT = 1.25
 
 
@@ -46,10 +45,10 @@ def measure_targets(part: str, given: argparse.Namespace, inputs: dict, peer: di
     return list(map(asdict, rows))
 
 
-def measure_features(name: str, given: argparse.Namespace, inputs: dict[int, dict]) -> dict[str, list[Cost]]:
+def measure_features(name: str, given: argparse.Namespace, inputs: dict) -> dict[str, list[Cost]]:
     models = {lane: os.path.abspath(getattr(given, lane)) for lane in ("body", "baggage", "carrier")}
     with interface(name, models, given.work) as cost_of:
-        costs = {it.name: [cost_of(it, inputs[SMALL[it.streams] * times]) for times in (1, 10)] for it in FEATURES}
+        costs = {it.name: [cost_of(it, inputs[it.streams, times]) for times in (1, 10)] for it in FEATURES}
     return {feature: both for feature, both in costs.items() if all(both)}
 
 
@@ -62,9 +61,8 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", choices=TARGETS + INTERFACES, default=TARGETS + INTERFACES)
     given = parser.parse_args()
     cv2.setNumThreads(1)
-    counts = [small * times for small in SMALL.values() for times in (1, 10)]
-    inputs = {count: make_inputs(given.work / str(count), count) for count in counts}
-    some = inputs[10 * SMALL[False]]
+    inputs = {(streams, times): make_inputs(given.work, streams, times) for streams in SMALL for times in (1, 10)}
+    some = inputs[False, 10]
 
     def kept(name: str, measure):
         if not (path := given.work / f"{name}.json").exists():
@@ -99,7 +97,11 @@ def main() -> None:
             cells = {
                 name: f"{a.seconds:.1f}, {b.seconds:.1f} s; {a.mib:,}, {b.mib:,} MiB" for name, (a, b) in found.items()
             }
-            least = min(large.seconds for _, large in found.values()) * os.cpu_count() / (10 * SMALL[feature.streams])
+            least = (
+                min(large.seconds for _, large in found.values())
+                * os.cpu_count()
+                / (10 * SMALL[feature.streams][feature.lane])
+            )
             table.append([feature.name, *(cells.get(name, "") for name in costs), f"{peer[feature.lane] / least:.1f}"])
         for name, (small, large) in found.items():
             met[f"{feature.name}, {name}: ten times the input in 11 times the time"] = (

@@ -15,6 +15,7 @@ def load(tmp_path, text):
     [
         "width: 8\nschedule:\n  learning_rate: 1e-3\n",
         "\ufeffwidth: 8.0\r\nschedule: {learning_rate: 0.001}  # slower\r\n",
+        "width:\xa08\nschedule:\n\xa0\xa0learning_rate: 0.001\n",
         '{"width": "8", "schedule": {"learning_rate": 0.001}}',
     ],
 )

@@ -94,7 +94,7 @@ def _keys(config: Any, prefix: str) -> Iterator[tuple[str, str]]:
 def read_yaml(url: str, repeated_keys: bool = False) -> Any:
     """Of two equal keys YAML lets the later win in silence, which is refused unless `repeated_keys` allows it."""
     with blaming(url):
-        text = storage.read_text(url, MAX_FILE_BYTES)
+        text = storage.read_text(url, MAX_FILE_BYTES).replace("\N{NO-BREAK SPACE}", " ")  # as pasted from a page
         try:
             for node in _nodes(yaml.compose(text, yaml.SafeLoader)):
                 if isinstance(node, yaml.MappingNode) and not repeated_keys:

@@ -28,6 +28,7 @@ def content(found):
     "text",
     [
         "\ufeffMy pairs\r\n\r\n" + "\r\n".join([HEADER.upper(), *ROWS[::-1], ",,,"]),
+        "\n".join([HEADER.replace("_", " ").title(), *ROWS]),
         "\n".join([HEADER, *ROWS]).replace(",", ";").replace("50.5", "50,5"),
         "\n".join([f"{HEADER},kind", *(f"{row},hold" for row in ROWS)]).replace(",", "\t "),
         "\n".join([HEADER, *ROWS, ROWS[0]]).replace("a/", ".\\a\\").replace("gun,1", "gun,TRUE").replace("n,0", "n,no"),

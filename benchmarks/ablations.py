@@ -1,6 +1,6 @@
 """RaadNet's Table 2, on people that it never saw, at the width that does best in the time.
 
-    python benchmarks/ablations.py WORK TRAIN TEST [--model MODEL] [--seconds 270] [--widths 4 8 16]
+    python benchmarks/ablations.py WORK TRAIN TEST [--model MODEL] [--seconds 270] [--widths 4 8 16 32]
 
 TRAIN and TEST are folders of labelled scans. Each network has the paper's head, loss and schedule, and trains on two
 folds of TRAIN for the same seconds of one core. Its stem's features are cached, without augmentation, which buys it
@@ -134,7 +134,7 @@ def main() -> None:
         parser.add_argument(name, type=Path)
     parser.add_argument("--model")
     parser.add_argument("--seconds", type=float, default=270)
-    parser.add_argument("--widths", type=int, nargs="+", default=[4, 8, 16])
+    parser.add_argument("--widths", type=int, nargs="+", default=[4, 8, 16, 32])
     parser.add_argument("--trial", help=argparse.SUPPRESS)
     given = parser.parse_args()
     sets = [

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+from onnx import numpy_helper
 
 from rayscreen.models import runtime  # noqa: F401  (it turns telemetry off before ONNX Runtime loads)
 
@@ -16,6 +17,7 @@ from onnxruntime import quantization
 MOST_AP50_LOST, MOST_LOG_LOSS_ADDED = 0.01, 0.003  # or the exact graph is kept
 
 _LAYERS = ["Conv", "Gemm", "Add", "Relu", "Clip", "MaxPool", "Concat", "Resize"]
+_STEPS = 64  # of a weight either side of 0, in ONNX Runtime's reduced range
 
 
 class _Examples(quantization.CalibrationDataReader):
@@ -26,10 +28,24 @@ class _Examples(quantization.CalibrationDataReader):
         return next(self._feeds, None)
 
 
+def rounded_kernels(weights: np.ndarray) -> np.ndarray:
+    """A convolution's weights on the grid that they will be stored on, each passing its rounding error to the next.
+
+    Neighbouring activations are alike, so a kernel's sum matters most. Keeping it halves the error of a detector.
+    """
+    taps = weights.reshape(*weights.shape[:2], -1).astype(float)
+    step = np.maximum(np.abs(taps).max(axis=(1, 2), keepdims=True), 1e-30) / _STEPS
+    return (np.diff((taps / step).cumsum(axis=2).round(), prepend=0) * step).astype("f4").reshape(weights.shape)
+
+
 def quantized(graph: bytes, examples: Sequence[tuple[np.ndarray, ...]], modules: Sequence[str]) -> bytes:
     """Of the modules with those names, at any depth. Their activations' ranges are those that `examples` give."""
     model = onnx.load_from_string(graph)
     names = [node.name for node in model.graph.node if any(f"/{module}/" in node.name for module in modules)]
+    kernels = {node.input[1] for node in model.graph.node if node.op_type == "Conv" and node.name in names}
+    for tensor in model.graph.initializer:
+        if tensor.name in kernels:
+            tensor.CopyFrom(numpy_helper.from_array(rounded_kernels(numpy_helper.to_array(tensor)), tensor.name))
     logging.disable(logging.WARNING)  # it gives advice through the root logger
     try:
         with tempfile.TemporaryDirectory(prefix="rayscreen-") as scratch:

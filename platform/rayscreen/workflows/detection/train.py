@@ -28,7 +28,7 @@ from rayscreen.workflows.detection.sets import Labelled
 from rayscreen.workflows.outcomes import Omissions, Trained
 from rayscreen.workflows.runs import Run, require_same_network
 
-_RANGED, _COMPARED = 16, 200  # images that set 8-bit ranges, and images that test them
+_RANGED, _COMPARED = 16, 400  # images that set 8-bit ranges, and images that test them
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from onnxruntime import quantization
 
 MOST_AP50_LOST, MOST_LOG_LOSS_ADDED = 0.01, 0.003  # or the exact graph is kept
 
-_LAYERS = ["Conv", "Gemm", "Add", "Relu", "Clip", "MaxPool", "Concat", "Resize"]
+_LAYERS = ["Conv", "Gemm", "MatMul", "Add", "Relu", "Clip", "MaxPool", "Concat", "Resize"]
 _STEPS = 64  # of a weight either side of 0, in ONNX Runtime's reduced range
 
 

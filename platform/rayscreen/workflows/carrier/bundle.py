@@ -23,6 +23,7 @@ from rayscreen.models.quantize import MOST_AP50_LOST, quantized
 from rayscreen.models.runtime import Network
 
 _RANGED, _COMPARED = 8, 100  # photos that set 8-bit ranges, and photos that test them
+_ROUNDED = (("backbone", "mlp"), ("backbone",))  # the fastest first
 
 
 @dataclass(frozen=True)
@@ -50,14 +51,16 @@ class Bundle:
         return cls(model.card, people.DETR, parts | {people.PART: part})
 
     def cheaper(self, photos: Sequence[Photo]) -> "Bundle":
-        """With a DETR's backbone in 8 bits, if it then finds the people of these readable photos as well as before."""
+        """With most of a DETR in 8 bits, if it then finds the people of these readable photos as well as before."""
         if self.people != people.DETR or not photos:
             return self
         photos, exact = photos[:: math.ceil(len(photos) / _COMPARED)], self.parts[people.PART]
         shown = [(people.DETR.shown(read_picture(photo.url).pixels)[1],) for photo in photos[:_RANGED]]
-        cheap = replace(exact, graph=quantized(exact.graph, shown, ["backbone"]))
-        lost = _ap50(exact, photos) - _ap50(cheap, photos)
-        kept = lost < MOST_AP50_LOST
+        wanted = _ap50(exact, photos)
+        for modules in _ROUNDED:
+            cheap = replace(exact, graph=quantized(exact.graph, shown, modules))
+            if kept := (lost := wanted - _ap50(cheap, photos)) < MOST_AP50_LOST:
+                break
         precision = {"people_int8": kept, "people_ap50_lost_to_int8": lost}
         return replace(self, parts=self.parts | {people.PART: cheap if kept else exact}, precision=precision)
 

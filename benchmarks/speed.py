@@ -11,7 +11,9 @@ so a run carries on where the last one stopped. Nothing else should be running.
 import argparse
 import json
 import os
+from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -45,11 +47,21 @@ def measure_targets(part: str, given: argparse.Namespace, inputs: dict, peer: di
     return list(map(asdict, rows))
 
 
+def kept(path: Path, measure: Callable[[], object]):
+    if not path.exists():
+        path.write_text(json.dumps(measure()))
+    return json.loads(path.read_text())
+
+
 def measure_features(name: str, given: argparse.Namespace, inputs: dict) -> dict[str, list[Cost]]:
     models = {lane: os.path.abspath(getattr(given, lane)) for lane in ("body", "baggage", "carrier")}
-    with interface(name, models, given.work) as cost_of:
-        costs = {it.name: [cost_of(it, inputs[it.streams, times]) for times in (1, 10)] for it in FEATURES}
-    return {feature: both for feature, both in costs.items() if all(both)}
+    paths = {feature: given.work / f"{name}, {feature.name}.json" for feature in FEATURES}
+    if missing := [feature for feature, path in paths.items() if not path.exists()]:
+        with interface(name, models, given.work) as cost_of:
+            for it in missing:
+                paths[it].write_text(json.dumps([cost_of(it, inputs[it.streams, times]) for times in (1, 10)]))
+    costs = {feature.name: json.loads(path.read_text()) for feature, path in paths.items()}
+    return {feature: [Cost(*it) for it in both] for feature, both in costs.items() if all(both)}
 
 
 def main() -> None:
@@ -64,11 +76,6 @@ def main() -> None:
     inputs = {(streams, times): make_inputs(given.work, streams, times) for streams in SMALL for times in (1, 10)}
     some = inputs[False, 10]
 
-    def kept(name: str, measure):
-        if not (path := given.work / f"{name}.json").exists():
-            path.write_text(json.dumps(measure()))
-        return json.loads(path.read_text())
-
     def time_peers() -> dict[str, float]:
         bags = find_images([str(some["bags"] / "train")])[:2]
         return {
@@ -77,22 +84,22 @@ def main() -> None:
             "carrier": peers.detr(PersonDetector(DEFAULT)),
         }
 
-    peer = kept("peers", time_peers)
+    peer = kept(given.work / "peers.json", time_peers)
     rows = [
         row
         for it in TARGETS
         if it in given.parts
-        for row in kept(it, lambda it=it: measure_targets(it, given, some, peer))
+        for row in kept(given.work / f"{it}.json", partial(measure_targets, it, given, some, peer))
     ]
     print_table(
         ["", "rayscreen", "peer", "target"], [[row[key] for key in ("what", "ours", "peer", "target")] for row in rows]
     )
     met = {f"{row['what']}: {row['target']}": row["met"] for row in rows}
 
-    costs = {it: kept(it, lambda it=it: measure_features(it, given, inputs)) for it in INTERFACES if it in given.parts}
+    costs = {it: measure_features(it, given, inputs) for it in INTERFACES if it in given.parts}
     table = []
     for feature in FEATURES:
-        found = {name: [Cost(*it) for it in done[feature.name]] for name, done in costs.items() if feature.name in done}
+        found = {name: done[feature.name] for name, done in costs.items() if feature.name in done}
         if found:
             cells = {
                 name: f"{a.seconds:.1f}, {b.seconds:.1f} s; {a.mib:,}, {b.mib:,} MiB" for name, (a, b) in found.items()

@@ -21,7 +21,7 @@ import psutil
 from rayscreen.distributed import cluster
 from support import BIN, until
 
-COPIES, EPOCHS = 20, 12
+COPIES, EPOCHS, DISK_BYTES = 20, 12, 3 * 2**30
 KINDS = ("worker", "node", "driver", "disk")
 
 
@@ -36,7 +36,7 @@ class Lab:
         self.nodes = [self.cluster.add_node(num_cpus=1) for _ in range(2)]
         self.disk, self.rng, self.log = folder / "disk", rng, folder / "log"
         self.disk.mkdir()
-        subprocess.run(["mount", "-t", "tmpfs", "-o", "size=3g", "none", self.disk], check=True)
+        subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={DISK_BYTES}", "none", self.disk], check=True)
 
     def start(self, arguments: list) -> subprocess.Popen:
         with self.log.open("a") as log:
@@ -53,12 +53,15 @@ class Lab:
             driver.kill()
             driver.wait()
         else:
-            subprocess.run(["dd", "if=/dev/zero", f"of={self.disk}/filler", "bs=1M"], capture_output=True)
-            subprocess.run(["dd", "if=/dev/zero", f"of={self.disk}/rest", "bs=1k"], capture_output=True)
+            self.resize(shutil.disk_usage(self.disk).used + 2**25)  # filling all of it would outlast the work
+            subprocess.run(["dd", "if=/dev/zero", f"of={self.disk}/filler", "bs=4k"], capture_output=True)
             with suppress(subprocess.TimeoutExpired):  # a file that replaces a larger one may yet find room
                 assert driver.wait(40) == 2 and "No space left" in self.log.read_text().splitlines()[-1]
-            for name in ("filler", "rest"):
-                (self.disk / name).unlink()
+            (self.disk / "filler").unlink()
+            self.resize(DISK_BYTES)
+
+    def resize(self, size: int) -> None:
+        subprocess.run(["mount", "-o", f"remount,size={size}", self.disk], check=True)
 
     def disturb(self, arguments: list, out: Path, share_done: Callable[[], float], worker_title: str) -> None:
         """Ten faults, each at a random share of the work. A command that has stopped is run again.

@@ -29,7 +29,8 @@ def test_two_workers_one_of_them_killed_train_what_one_process_does(tmp_path):
 def test_order_errors_and_impossible_requests(tmp_path):
     done = python(
         """
-        import os
+        import os, psutil, threading, time
+        from support import until
         from rayscreen.distributed.capacity import Hardware
         from rayscreen.distributed.fitting import fit_all
         from rayscreen.io.errors import InputError
@@ -42,7 +43,7 @@ def test_order_errors_and_impossible_requests(tmp_path):
         assert squares == tuple(n * n for n in range(500)) and os.getpid() not in workers
         for attempt in (
             lambda: list(run_each("", lambda: refuse, range(3), few=0)),
-            lambda: fit_all([refuse], Hardware(gpu=False)),
+            lambda: fit_all([refuse, lambda _: time.sleep(999)], Hardware(gpu=False)),
             lambda: fit_all([print], Hardware(workers=9999, gpu=False)),
             lambda: fit_all([print], Hardware(workers=999, gpu=True)),
         ):
@@ -50,6 +51,8 @@ def test_order_errors_and_impossible_requests(tmp_path):
                 attempt()
             except InputError as error:
                 print(error)
+        until(lambda: not any(it.name().startswith("ray::RayTrain") for it in psutil.Process().children(True)), 10)
+        until(lambda: not any(it.name == "fit" for it in threading.enumerate()), 10)
         """,
         tmp_path,
     )

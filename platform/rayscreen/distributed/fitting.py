@@ -19,6 +19,7 @@ from rayscreen.io.errors import Failure, InputError, Outage, WorkerError
 
 _RESTARTS = 3  # of a worker group; a fit carries on from its own last checkpoint
 _LOST_NODES_S = 120  # that they have to come back in, where the rest are too few
+_STOP_WITHIN_S = 30
 _PEER_ERRORS = ("gloo", "NCCL", "DistNetworkError", "DistStoreError")  # which follow from another worker's end
 
 
@@ -27,7 +28,7 @@ class _Work:
     fit: Callable[[Any], None] = field(repr=False)  # Ray would keep these in its records of the run
     needs: sharing.Needs = field(repr=False)
     threads: int
-    verdict: str  # the key, in Ray's own store, of an error that no restart can mend
+    verdict: str  # the key, in Ray's own store, that ends every fit; it holds any error that no restart can mend
 
     def __call__(self) -> None:
         import ray.train.torch
@@ -36,9 +37,8 @@ class _Work:
 
         torch.set_num_threads(self.threads)
         try:
-            if not internal_kv._internal_kv_exists(self.verdict):
-                self.needs.meet()
-                self.fit(ray.train.torch.get_device())
+            self.needs.meet()
+            self.fit(ray.train.torch.get_device())
         except InputError as error:
             internal_kv._internal_kv_put(self.verdict, pickle.dumps(error), overwrite=False)
             raise
@@ -61,26 +61,40 @@ def fit_all(
     from ray.experimental import internal_kv
 
     from rayscreen.distributed.rendezvous import Rendezvous  # and with it Ray Train, before any thread needs it
+    from rayscreen.distributed.stopping import StopOn
 
     logging.getLogger("ray.train").setLevel(logging.CRITICAL)
-    verdict, had_room = f"rayscreen-{uuid.uuid4().hex}", time.monotonic()
+    verdict = f"rayscreen-{uuid.uuid4().hex}"
     with (
         sharing.needs(reads, writes) as needs,
         tempfile.TemporaryDirectory(prefix="rayscreen-", ignore_cleanup_errors=True) as scratch,
     ):
         works = [_Work(fit, needs, max(math.ceil(share.cpus), 1), verdict) for fit in fits]
-        running = {_in_thread(_run, work, hardware.workers, share, Rendezvous(scratch=scratch)) for work in works}
-        while running:
-            done, running = wait(running, timeout=1, return_when=FIRST_EXCEPTION)
-            if error := internal_kv._internal_kv_get(verdict):
-                raise pickle.loads(error)
-            for future in done:
-                future.result()
-            if sum(node.room_for(share) for node in capacity.nodes()) >= hardware.workers:
-                had_room = time.monotonic()
-            elif time.monotonic() - had_room > _LOST_NODES_S:
-                raise Outage("the cluster has lost nodes that this run needs; --resume carries on, on those it has")
-            tick()
+        backend = Rendezvous(scratch=scratch)
+        futures = [_in_thread(_run, work, hardware.workers, share, backend, StopOn(verdict)) for work in works]
+        try:
+            _follow(futures, verdict, hardware.workers, share, tick)
+        finally:
+            # No fit outlives an error. A thread that is still in Ray when the program ends can also spoil its status.
+            internal_kv._internal_kv_put(verdict, b"", overwrite=False)
+            wait(futures, _STOP_WITHIN_S)
+
+
+def _follow(futures: list[Future], verdict: str, workers: int, share: Node, tick: Callable[[], None]) -> None:
+    from ray.experimental import internal_kv
+
+    running, had_room = set(futures), time.monotonic()
+    while running:
+        done, running = wait(running, timeout=1, return_when=FIRST_EXCEPTION)
+        if error := internal_kv._internal_kv_get(verdict):
+            raise pickle.loads(error)
+        for future in done:
+            future.result()
+        if sum(node.room_for(share) for node in capacity.nodes()) >= workers:
+            had_room = time.monotonic()
+        elif time.monotonic() - had_room > _LOST_NODES_S:
+            raise Outage("the cluster has lost nodes that this run needs; --resume carries on, on those it has")
+        tick()
 
 
 def _in_thread(function: Callable[..., object], *arguments: Any) -> Future:
@@ -93,17 +107,18 @@ def _in_thread(function: Callable[..., object], *arguments: Any) -> Future:
         except BaseException as error:
             future.set_exception(error)
 
-    threading.Thread(target=run, daemon=True).start()
+    threading.Thread(target=run, name="fit", daemon=True).start()
     return future
 
 
-def _run(work: _Work, workers: int, share: Node, backend: Any) -> None:
+def _run(work: _Work, workers: int, share: Node, backend: Any, stop: Any) -> None:
     from ray.train import FailureConfig, RunConfig, ScalingConfig, WorkerGroupError
     from ray.train.torch import TorchTrainer
 
     scaling = ScalingConfig(num_workers=workers, use_gpu=bool(share.gpus), resources_per_worker={"CPU": share.cpus})
     # A new name every time: Ray silently resumes a name it knows, whatever the data or config.
-    run = RunConfig(f"fit-{uuid.uuid4().hex}", backend.scratch, failure_config=FailureConfig(max_failures=_RESTARTS))
+    restarts = FailureConfig(max_failures=_RESTARTS)
+    run = RunConfig(f"fit-{uuid.uuid4().hex}", backend.scratch, failure_config=restarts, callbacks=[stop])
     try:
         TorchTrainer(lambda: work(), torch_config=backend, scaling_config=scaling, run_config=run).fit()
     except WorkerGroupError as error:

@@ -21,7 +21,8 @@ from server import Server
 
 SCREEN = "import rayscreen, sys; it = rayscreen.load(sys.argv[1]); all(map(it.screen, sys.argv[2:]))"
 SEGMENT = "import rayscreen, sys; all(map(rayscreen.segment, sys.argv[1:]))"
-JOBS = ("preprocess", "train", "screen", "evaluate")
+# A job is its command at a fixed extra cost, so one feature stands for each script in jobs/.
+JOBS = ("preprocess", "screen scans", "evaluate scans, with a report", "train raadnet, one epoch")
 # For features that stream, and for training. So that sizes compare, the command line starts Ray for both sizes of
 # scans and for neither size of images. A job is always on Ray.
 SMALL = {True: {"body": 70, "baggage": 40, "carrier": 40}, False: {"body": 12, "baggage": 12, "carrier": 12}}
@@ -108,7 +109,7 @@ def interface(name: str, models: dict[str, str], work: Path) -> Iterator[Callabl
 
             def as_job(feature: Feature, inputs: dict) -> Cost | None:
                 verb, *rest = words(feature, inputs)
-                if verb not in JOBS:
+                if feature.name not in JOBS:
                     return None
                 return watched(partial(head.submit, "--", f"jobs/{verb}.py", *rest, check=True))
 

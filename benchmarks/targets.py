@@ -137,7 +137,7 @@ def carrier(model: str, photos: str, pairs: str | None, work: Path) -> Iterator[
             f"{ours:.1%}",
             f"DETR at that area: {theirs:.1%}",
             "2 points less",
-            ours >= theirs - 0.02,
+            bool(ours >= theirs - 0.02),
         )
 
 

@@ -8,7 +8,7 @@ from torchvision.models.detection._utils import BoxCoder
 from torchvision.models.detection.rpn import RPNHead
 from torchvision.ops import nms, roi_align
 
-from rayscreen.detection import backbones
+from rayscreen.detection import backbones, pooling
 from rayscreen.detection.backbones import STRIDE
 from rayscreen.detection.config import DetectorConfig
 from rayscreen.detection.orientation import Aligner
@@ -82,7 +82,10 @@ class FasterRCNN(nn.Module):
 
     def describe(self, features: Tensor, rois: Tensor, angles: Tensor | None = None) -> Regions:
         """`rois` is (regions, 5): an image's index and a box. `angles` are true ones, to align by in training."""
-        pooled = roi_align(features.float(), rois, self.trunk.pooled, 1 / STRIDE, sampling_ratio=2, aligned=True)
+        if torch.onnx.is_in_onnx_export() and not self.paper:  # whose features are too wide for it
+            pooled = pooling.aligned(features, rois[:, 1:] / STRIDE, self.trunk.pooled)
+        else:
+            pooled = roi_align(features.float(), rois, self.trunk.pooled, 1 / STRIDE, pooling.SAMPLES, aligned=True)
         vectors = aligned = self.box_head(pooled)
         orientation = None
         if self.aligner:

@@ -100,8 +100,9 @@ def training(data: dict[str, str], work: Path) -> Iterator[Row]:
 def baggage(model: str, folder: str, yolo_python: str | None) -> Iterator[Row]:
     screener, urls = rayscreen.load(model), find_images([folder])
     urls = urls[:: max(len(urls) // _SAMPLE, 1)][:_SAMPLE]
-    what, ours = f"a bag of `{Path(folder).name}`, file to decision", _each(screener.screen, urls)
-    yield _faster(what, ours, "torchvision's Faster R-CNN", peers.faster_rcnn(urls[:3]), 20)
+    what, slow = f"a bag of `{Path(folder).name}`, file to decision", peers.faster_rcnn(urls[:3])
+    ours = float(np.mean([_each(screener.screen, [url]) for url in urls]))  # each image's best, as for YOLO
+    yield _faster(what, ours, "torchvision's Faster R-CNN", slow, 20)
     if yolo_python:
         sizes = [screener.framing.view(read_picture(url).pixels).pixels.shape[:2] for url in urls]
         theirs = peers.yolo(

@@ -6,6 +6,7 @@ import signal
 import ssl
 import subprocess
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
@@ -147,11 +148,18 @@ def test_replicas_scale_up_under_load_and_down_after_it(server, samples):
 
 
 def test_a_burst_is_refused_in_part_and_a_killed_replica_clears_nobody(server, samples, folder):
-    with load(server, samples["body"]["alarm"], clients=12) as answers:
-        until(lambda: {it.status_code for it in answers} == {200, 503})
+    def killed_at_work() -> bool:
+        """A replica that was between requests loses none, and its successor is then killed."""
+        earlier = len(answers)
+        until(lambda: any(it.status_code == 200 for it in answers[earlier:]))
         for replica in server.replicas("body-classify"):
             replica.kill()
-        until(lambda: any(it.json().get("decision") == "inconclusive" for it in answers))
+        time.sleep(3)
+        return any(it.json().get("decision") == "inconclusive" for it in answers)
+
+    with load(server, samples["body"]["alarm"], clients=12) as answers:
+        until(lambda: {it.status_code for it in answers} == {200, 503})
+        until(killed_at_work)
     assert server.client.post("/v1/screen/body", content=samples["body"]["alarm"].read_bytes()).json()["findings"]
     answered = {it.json()["request_id"]: it.json()["decision"] for it in answers if it.status_code == 200}
     assert set(answered.values()) == {"alarm", "inconclusive"}

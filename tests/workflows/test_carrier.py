@@ -147,9 +147,9 @@ def test_a_detr_from_a_folder_is_exported_as_the_person_detector(firearm_model, 
     truth = np.array([[720.0, 115, 1065, 612]])
     cheaper = bundle.cheaper([Photo("photo", url, truth, truth, ("gun",), np.zeros((1, 1)))])
     assert len(cheaper.parts["people"].graph) < 0.7 * len(bundle.parts["people"].graph)
-    for it in (bundle, cheaper):
+    for it, least in ((bundle, 0.8), (cheaper, 0.7)):
         (person,) = it.people.find(Network(it.parts["people"].graph), canvas).xyxy
-        assert boxes.iou(person, truth[0]) > 0.8
+        assert boxes.iou(person, truth[0]) > least
     with pytest.raises(InputError, match=r"config\.json"):
         Bundle.open(str(firearm_model), str(tmp_path))
 

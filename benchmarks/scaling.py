@@ -4,6 +4,7 @@ python benchmarks/scaling.py WORK [--parts pool workers scans]
 """
 
 import argparse
+import json
 import multiprocessing
 import os
 import shutil
@@ -11,6 +12,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -61,33 +63,51 @@ def pool(files: list[Path], work: Path) -> dict[str, bool]:
     return {"Ray Data has 85% of a bare pool's throughput": ours >= 0.85 * bare}
 
 
-def _on_one_core(fit, device) -> None:
+def _time_steps(fits: dict, out: Path, device) -> None:
+    """On each worker, held to one core: every fit's samples a second, after three steps of warming up."""
     import torch
+
+    from rayscreen.training.loop import Trainer
 
     for thread in os.listdir("/proc/self/task"):
         os.sched_setaffinity(int(thread), {torch.distributed.get_rank()})
     torch.set_num_threads(1)
-    fit(device)
+    rates = {}
+    for name, (fit, count) in fits.items():
+        steps = chain.from_iterable(map(Trainer(fit, device).steps, range(fit.schedule.epochs)))
+        times = [time.perf_counter() for _ in islice(steps, 3 + count)][2:]
+        rates[name] = (len(times) - 1) * fit.schedule.batch_size / (times[-1] - times[0])
+    if not torch.distributed.get_rank():
+        out.write_text(json.dumps(rates))
 
 
 def workers(scans: Path, work: Path) -> dict[str, bool]:
+    """Two workers are timed on one worker's batch, which they share, and with such a batch each."""
     from rayscreen.distributed.capacity import Hardware
     from rayscreen.distributed.fitting import fit_all
     from rayscreen.workflows.samples import first_fit
 
     rayscreen("simulate", "baggage", work / "bags", "--count", 30)
-    rows, met = [], {}
-    for method, data in (("raadnet", scans), ("pose", scans), ("baggage", work / "bags")):
-        fit, rates = first_fit(method, str(data), str(work / method), changes={"schedule": {"epochs": 4}}), []
-        for count in (1, 2):
-            one = replace(fit, folder=f"{fit.folder}-{count}")
-            fit_all([partial(_on_one_core, one)], Hardware(count, gpu=False))
-            epochs = one.outcome().history[1:]  # the first warms up
-            rates.append(sum(it["samples"] for it in epochs) / sum(it["seconds"] for it in epochs))
-        rows.append([method, *(f"{rate:.0f}" for rate in rates), f"{rates[1] / rates[0]:.2f}"])
-        met[f"{method}: two workers train 1.6 times as fast as one"] = rates[1] >= 1.6 * rates[0]
-    print_table(["samples a second", "one worker", "two", "ratio"], rows)
-    return met
+    fits, doubled, rates = {}, {}, []
+    for method, data, steps in (("raadnet", scans, 80), ("pose", scans, 80), ("baggage", work / "bags", 16)):
+        fit = first_fit(method, str(data), str(work / method))
+        fits[method] = fit, steps
+        schedule = replace(fit.schedule, batch_size=2 * fit.schedule.batch_size)
+        doubled[f"{method}, doubled"] = replace(fit, schedule=schedule), steps
+    for count, timed in ((1, fits), (2, fits | doubled)):
+        fit_all([partial(_time_steps, timed, work / "rates.json")], Hardware(count, gpu=False))
+        rates.append(json.loads((work / "rates.json").read_text()))
+    one, two = rates
+    gains = {method: [two[name] / one[method] for name in (method, f"{method}, doubled")] for method in fits}
+    print_table(
+        ["", "samples a second, one worker", "two, sharing its batch", "two, with a batch each"],
+        [[method, f"{one[method]:.0f}", *(f"{gain:.2f} times" for gain in gains[method])] for method in fits],
+    )
+    return {
+        f"{method}: two workers, {how}, train 1.6 times as fast as one": gain >= 1.6
+        for method in fits
+        for how, gain in zip(("sharing a batch", "with a batch each"), gains[method])
+    }
 
 
 def many_scans(files: list[Path], work: Path) -> dict[str, bool]:

@@ -96,7 +96,9 @@ class Trainer:
         torch.backends.cudnn.benchmark = self.task.fixed_shapes
         replica: nn.Module = self.module
         if self.world > 1:  # DDP fixes which parameters it averages when it is made; `begin_epoch` may change them
-            replica = nn.parallel.DistributedDataParallel(replica, broadcast_buffers=False)
+            replica = nn.parallel.DistributedDataParallel(
+                replica, broadcast_buffers=False, gradient_as_bucket_view=True
+            )
         self.samples, self.waited_s, idle = 0, 0.0, time.perf_counter()
         for step, batch in enumerate(load_ahead(self.task, batches, self.device, self.loaders), start=1):
             self.waited_s += time.perf_counter() - idle

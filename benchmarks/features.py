@@ -24,7 +24,7 @@ SEGMENT = "import rayscreen, sys; all(map(rayscreen.segment, sys.argv[1:]))"
 # A job is its command at a fixed extra cost, so one feature stands for each script in jobs/.
 JOBS = ("preprocess", "screen scans", "evaluate scans, with a report", "train raadnet, one epoch")
 # For features that stream, and for training. So that sizes compare, the command line starts Ray for both sizes of
-# scans and for neither size of images. A job is always on Ray.
+# scans and for neither size of images, but to evaluate pairs. A job is always on Ray.
 SMALL = {True: {"body": 70, "baggage": 40, "carrier": 40}, False: {"body": 12, "baggage": 12, "carrier": 12}}
 _SEED, _CLIENTS = 9001, 4
 

@@ -104,11 +104,8 @@ def main() -> None:
             cells = {
                 name: f"{a.seconds:.1f}, {b.seconds:.1f} s; {a.mib:,}, {b.mib:,} MiB" for name, (a, b) in found.items()
             }
-            least = (
-                min(large.seconds for _, large in found.values())
-                * os.cpu_count()
-                / (10 * SMALL[feature.streams][feature.lane])
-            )
+            count = 10 * SMALL[feature.streams][feature.lane]
+            least = min(large.seconds for _, large in found.values()) * os.cpu_count() / count
             table.append([feature.name, *(cells.get(name, "") for name in costs), f"{peer[feature.lane] / least:.1f}"])
         for name, (small, large) in found.items():
             met[f"{feature.name}, {name}: ten times the input in 11 times the time"] = (

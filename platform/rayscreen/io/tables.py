@@ -58,7 +58,8 @@ def _find_header(lines: list[str], required: Sequence[str], url: str) -> tuple[i
     spaced = {name.replace("_", " "): name for name in required if "_" in name}
     for (index, line), delimiter in itertools.product(enumerate(lines[:_HEADER_WITHIN_LINES]), ",;\t|"):
         cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-        names = [spaced.get(name, name) for cell in cells for name in [cell.strip().lower()]]
+        written = [cell.strip().lower() for cell in cells]
+        names = [spaced.get(name, name) for name in written]
         if all(name.lower() in names for name in required):
             for name, count in Counter(names).items():
                 if name and count > 1:

@@ -58,15 +58,15 @@ def border(pixels: np.ndarray) -> np.ndarray:
     return np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
 
 
-def unit_range(pixels: np.ndarray, white: float) -> np.ndarray:
-    values = pixels.astype(np.float32)
-    values *= 1 / white
+def unit_range(pixels: np.ndarray, white: float, out: np.ndarray | None = None) -> np.ndarray:
+    values = np.multiply(pixels, np.float32(1 / white), out=out)
     return np.minimum(values, 1, out=values)
 
 
 def network_input(pixels: np.ndarray, white: float, void: float) -> np.ndarray:
     """(1, height, width, 3), padded at the right and the bottom."""
-    bottom, right = (max(-side % MULTIPLE, 2 * MULTIPLE - side) for side in pixels.shape[:2])
-    return cv2.copyMakeBorder(unit_range(pixels, white), 0, bottom, 0, right, cv2.BORDER_CONSTANT, value=(void,) * 3)[
-        None
-    ]
+    height, width = pixels.shape[:2]
+    padded = np.empty((*(max(side + -side % MULTIPLE, 2 * MULTIPLE) for side in (height, width)), 3), np.float32)
+    padded[height:] = padded[:, width:] = void
+    unit_range(pixels, white, out=padded[:height, :width])
+    return padded[None]

@@ -18,6 +18,7 @@ from rayscreen.detection.screener import calibrated_detections
 from rayscreen.detection.task import DetectionTask
 from rayscreen.detection.views import Framing, View, network_input
 from rayscreen.evaluation.summary import Summary, percent
+from rayscreen.models.columns import with_grouped_columns
 from rayscreen.models.export import export
 from rayscreen.models.folder import Calibration, Card, ModelFolder, OperatingPoint, Part
 from rayscreen.models.quantize import MOST_AP50_LOST, quantized
@@ -28,6 +29,7 @@ from rayscreen.workflows.detection.sets import Labelled
 from rayscreen.workflows.outcomes import Omissions, Trained
 from rayscreen.workflows.runs import Run, require_same_network
 
+_ROUNDED = ("trunk", "rpn/conv", "box_head")
 _RANGED, _COMPARED = 16, 400  # images that set 8-bit ranges, and images that test them
 
 
@@ -116,7 +118,7 @@ class DetectorTraining(ABC):
         """Validation images come first, and training images make up the number that so small a loss needs."""
         examples = task.cropper.examples
         shown = [(_shown(task, example),) for example in examples[:: max(len(examples) // _RANGED, 1)]]
-        cheap = replace(part, graph=quantized(part.graph, shown, ("trunk", "rpn/conv", "box_head")))
+        cheap = replace(part, graph=with_grouped_columns(quantized(part.graph, shown, _ROUNDED)))
         exact, rounded = (
             self._scored(card, {PART: it}, images[:_COMPARED]).precision.ap50 or 0 for it in (part, cheap)
         )

@@ -108,7 +108,7 @@ def keep_to_this_process() -> None:
     """Work on many files then starts no Ray, so that trials can share the cores one each."""
     from rayscreen.workflows import batches
 
-    batches.map_on_actors = lambda start, items, *_: enumerate(map(start(), items))
+    batches.map_on_actors = lambda start, items, **_: enumerate(map(start(), items))
 
 
 def train_here(method: str, data: object, out: Path, preset: str, settings: dict, **options: str):

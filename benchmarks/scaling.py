@@ -23,7 +23,7 @@ from common import RAYSCREEN, linked, print_table, rayscreen, run, verdict
 from rayscreen.body.scans.discovery import find_data_set
 from rayscreen.body.zones.store import CropStore, Settings
 from rayscreen.distributed.mapping import map_on_actors
-from rayscreen.models.runtime import usable_cores
+from rayscreen.models import cores
 from rayscreen.workflows.body.preprocess import Cropper, Preparation
 
 _MAPPED, _SCANS = 2000, (2635, 26350)
@@ -53,7 +53,7 @@ def pool(files: list[Path], work: Path) -> dict[str, bool]:
         settings := Settings.of(source, scanner),
         CropStore.begin(str(work / "store"), settings, source),
     )
-    with multiprocessing.get_context("spawn").Pool(usable_cores(), _start_worker, (start,)) as processes:
+    with multiprocessing.get_context("spawn").Pool(cores.usable(), _start_worker, (start,)) as processes:
         bare = _steady_rate(processes.imap_unordered(_call, scans, 16))
     shutil.rmtree(work / "store")
     ours = _steady_rate(map_on_actors(start, scans))

@@ -21,7 +21,7 @@ from rayscreen.carrier.people import DEFAULT, DETR
 from rayscreen.carrier.pretrained import PersonDetector
 from rayscreen.carrier.sets import read_pair_set
 from rayscreen.io.images import find_images, read_picture
-from rayscreen.models.runtime import usable_cores
+from rayscreen.models import cores
 from rayscreen.workflows.body.preprocess import Cropper, Preparation
 from rayscreen.workflows.samples import first_fit
 
@@ -66,7 +66,7 @@ def body(model: str, scans: Path, work: Path, hrnet: float) -> Iterator[Row]:
     yield _faster("a scan, file to stored crops", cropping, "HRNet-W32", hrnet, 100)
     links = linked(files, work / "links", TSA_SCANS)
     for verb, arguments, times in (("screen", [model, links], 18), ("preprocess", [links, work / "all"], 100)):
-        cost = run([RAYSCREEN, verb, *arguments]).seconds * usable_cores() / TSA_SCANS
+        cost = run([RAYSCREEN, verb, *arguments]).seconds * cores.usable() / TSA_SCANS
         yield _faster(f"a scan's share of `{verb}` on {TSA_SCANS:,}, times the cores", cost, "HRNet-W32", hrnet, times)
     for name in ("store", "links", "all"):
         shutil.rmtree(work / name)

@@ -1,5 +1,6 @@
 import fcntl
 import json
+import math
 import os
 import shutil
 from collections.abc import Callable
@@ -87,7 +88,7 @@ def stem():
 
 @pytest.fixture(scope="session")
 def model(store, stem, once) -> Path:
-    """A default ensemble, trained through the command line on Ray."""
+    """A default ensemble, trained through the command line."""
 
     def make(folder):
         done = rayscreen("train", "raadnet", store, folder, "--epochs", 6, "--json")
@@ -117,7 +118,8 @@ def _fit_all_here(fits, *_):
 @pytest.fixture
 def fit_here(monkeypatch):
     """Run fits in this process, for tests about everything but Ray."""
-    monkeypatch.setattr("rayscreen.workflows.runs.fit_all", _fit_all_here)
+    monkeypatch.setattr("rayscreen.training.brief.BRIEF_S", math.inf)
+    monkeypatch.setattr("rayscreen.workflows.runs.fit_all", _fit_all_here)  # those with several workers
 
 
 def _small(folder: Path, **changes: object) -> Path:
@@ -166,7 +168,7 @@ def firearm_model(photos, once) -> Path:
         config = _small(folder, size=224, augmentation={"crop": 128, "crops_per_image": 18, "turned": 0, "zoom": 1.2})
         command = ["train", "firearm", photos, folder / "model", "--config", config, "--epochs", 2]
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("rayscreen.workflows.runs.fit_all", _fit_all_here)
+            patch.setattr("rayscreen.training.brief.BRIEF_S", math.inf)
             assert run(list(map(str, command))) == 0
 
     return once("firearm_model", make) / "model"

@@ -9,17 +9,20 @@ from support import BIN, environment, until
 
 
 @pytest.mark.parametrize(
-    ("line", "sign"),
+    ("line", "sign", "address"),
     [
-        ("simulate body {out} --count 60", "*.aps"),
-        ("simulate body {out} --count 600", "*.aps"),
-        pytest.param("train pose {scans} {out} --epochs 500", "checkpoints/*/progress.txt", marks=pytest.mark.slow),
+        ("simulate body {out} --count 60", "*.aps", ""),
+        ("simulate body {out} --count 600", "*.aps", "local"),
+        pytest.param(
+            "train pose {scans} {out} --epochs 500", "checkpoints/*/progress.txt", "local", marks=pytest.mark.slow
+        ),
     ],
     ids=["in this process", "on Ray Data", "on Ray Train"],
 )
-def test_ctrl_c_stops_the_work_with_one_line_and_leaves_no_process(line, sign, small_data, tmp_path):
+def test_ctrl_c_stops_the_work_with_one_line_and_leaves_no_process(line, sign, address, small_data, tmp_path):
     command = [BIN / "rayscreen", *line.format(out=tmp_path, scans=small_data["pose"]).split()]
-    with subprocess.Popen(command, env=environment(), stderr=subprocess.PIPE, text=True, start_new_session=True) as it:
+    env = environment(RAY_ADDRESS=address)
+    with subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True, start_new_session=True) as it:
         try:
             until(lambda: any(tmp_path.glob(sign)) or it.poll() is not None, 180)
             started = psutil.Process(it.pid).children(recursive=True)

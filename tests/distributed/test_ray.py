@@ -39,10 +39,15 @@ def test_order_errors_and_impossible_requests(tmp_path):
         def refuse(item):
             raise InputError("the disk is full", "here")
 
-        squares, workers = zip(*run_each("", lambda: lambda n: (n * n, os.getpid()), range(500)))
-        assert squares == tuple(n * n for n in range(500)) and os.getpid() not in workers
+        def square(n, driver=os.getpid()):
+            time.sleep(0.2 * (os.getpid() == driver))
+            return n * n, os.getpid()
+
+        squares, workers = zip(*run_each("", lambda: square, range(5000)))
+        assert squares == tuple(n * n for n in range(5000)) and workers[0] == os.getpid() != workers[-1]
+        os.environ["RAY_ADDRESS"] = "local"
         for attempt in (
-            lambda: list(run_each("", lambda: refuse, range(3), few=0)),
+            lambda: list(run_each("", lambda: refuse, range(3))),
             lambda: fit_all([refuse, lambda _: time.sleep(999)], Hardware(gpu=False)),
             lambda: fit_all([print], Hardware(workers=9999, gpu=False)),
             lambda: fit_all([print], Hardware(workers=999, gpu=True)),

@@ -75,11 +75,12 @@ def test_screen_writes_results_tables_predictions_and_pictures_that_agree(cli, b
     assert "would be lost" in cli(*inputs, "--out", tmp_path / "truth.json", status=2).err
 
 
-def test_a_large_folder_goes_through_ray_with_the_same_results(screener, bag_model, by_decision, tmp_path):
-    for index in range(402):
+@pytest.mark.parametrize("prefix", [("env", "-u", "OMP_NUM_THREADS"), ("env", "RAY_ADDRESS=local")])
+def test_threads_and_ray_give_the_same_results(screener, bag_model, by_decision, tmp_path, prefix):
+    for index in range(42):
         (tmp_path / f"{index}.jpg").symlink_to(by_decision["alarm" if index % 2 else "clear"].input)
-    results = json_lines(command("screen", bag_model, tmp_path, "--json").stdout)
-    assert [it["decision"] for it in results] == ["clear", "alarm"] * 201
+    results = json_lines(command("screen", bag_model, tmp_path, "--json", prefix=prefix).stdout)
+    assert [it["decision"] for it in results] == ["clear", "alarm"] * 21
     assert results[-1]["findings"][0]["score"] == pytest.approx(by_decision["alarm"].findings[0].score, abs=1e-4)
 
 

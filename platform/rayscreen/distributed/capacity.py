@@ -23,6 +23,10 @@ class Node(NamedTuple):
     def of(cls, resources: dict[str, Any]) -> "Node":
         return cls(resources.get("CPU", 0), resources.get("GPU", 0))
 
+    @property
+    def threads(self) -> int:
+        return max(math.ceil(self.cpus), 1)
+
     def room_for(self, share: "Node") -> int:
         return min(math.floor(has / wanted) for has, wanted in zip(self, share) if wanted)
 

@@ -13,6 +13,7 @@ from typing import Any
 from rayscreen.io.errors import InputError
 
 BOOTSTRAP_CONFIG = "ray_bootstrap_config.yaml"
+_LOCAL = "local"
 _OBJECT_BYTES = 2**28  # actors read and write files themselves, so next to nothing passes through the object store
 
 _log = logging.getLogger(__name__)
@@ -30,7 +31,16 @@ def is_joined() -> bool:
 
 def is_named() -> bool:
     """Whether there is such a cluster, joined yet or not."""
-    return is_joined() or (not is_connected() and bool(os.environ.get("RAY_ADDRESS")))
+    return is_joined() or (not is_connected() and _address() is not None)
+
+
+def is_private_by_request() -> bool:
+    """RAY_ADDRESS=local is Ray's own way to ask for a new cluster on this machine."""
+    return os.environ.get("RAY_ADDRESS") == _LOCAL
+
+
+def _address() -> str | None:
+    return None if is_private_by_request() else os.environ.get("RAY_ADDRESS") or None
 
 
 def connect(object_bytes: int = _OBJECT_BYTES) -> None:
@@ -40,8 +50,7 @@ def connect(object_bytes: int = _OBJECT_BYTES) -> None:
     """
     if is_connected():
         return
-    address = os.environ.get("RAY_ADDRESS")
-    if address:
+    if address := _address():
         _join(address)
     else:
         _start_private(object_bytes)
@@ -71,7 +80,7 @@ def _start_private(object_bytes: int) -> None:
     os.environ["HOME"] = str(offline_home(scratch))
     try:
         spill = str(scratch / ".spill")  # which only its owner can enter
-        _init("local", include_dashboard=False, object_store_memory=object_bytes, object_spilling_directory=spill)
+        _init(_LOCAL, include_dashboard=False, object_store_memory=object_bytes, object_spilling_directory=spill)
     finally:
         os.environ["HOME"] = real_home
     atexit.register(ray.shutdown)  # Ray's own exit hook first sleeps for half a second

@@ -1,7 +1,7 @@
 """Run fits with Ray Train: each on its own group of DDP workers, side by side as far as there is room."""
 
 import logging
-import math
+import os
 import pickle
 import tempfile
 import threading
@@ -20,6 +20,8 @@ from rayscreen.io.errors import Failure, InputError, Outage, WorkerError
 _RESTARTS = 3  # of a worker group; a fit carries on from its own last checkpoint
 _LOST_NODES_S = 120  # that they have to come back in, where the rest are too few
 _STOP_WITHIN_S = 30
+# A fit makes no use of notices of preemption, whose watcher is one more process. Ray passes these on to each run.
+_SWITCHES = {"RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0", "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "1"}
 _PEER_ERRORS = ("gloo", "NCCL", "DistNetworkError", "DistStoreError")  # which follow from another worker's end
 
 
@@ -63,13 +65,14 @@ def fit_all(
     from rayscreen.distributed.rendezvous import Rendezvous  # and with it Ray Train, before any thread needs it
     from rayscreen.distributed.stopping import StopOn
 
+    os.environ.update(_SWITCHES | dict(os.environ))
     logging.getLogger("ray.train").setLevel(logging.CRITICAL)
     verdict = f"rayscreen-{uuid.uuid4().hex}"
     with (
         sharing.needs(reads, writes) as needs,
         tempfile.TemporaryDirectory(prefix="rayscreen-", ignore_cleanup_errors=True) as scratch,
     ):
-        works = [_Work(fit, needs, max(math.ceil(share.cpus), 1), verdict) for fit in fits]
+        works = [_Work(fit, needs, share.threads, verdict) for fit in fits]
         backend = Rendezvous(scratch=scratch)
         futures = [_in_thread(_run, work, hardware.workers, share, backend, StopOn(verdict)) for work in works]
         try:
@@ -113,14 +116,15 @@ def _in_thread(function: Callable[..., object], *arguments: Any) -> Future:
 
 def _run(work: _Work, workers: int, share: Node, backend: Any, stop: Any) -> None:
     from ray.train import FailureConfig, RunConfig, ScalingConfig, WorkerGroupError
-    from ray.train.torch import TorchTrainer
+
+    from rayscreen.distributed.trainer import LeanTrainer
 
     scaling = ScalingConfig(num_workers=workers, use_gpu=bool(share.gpus), resources_per_worker={"CPU": share.cpus})
     # A new name every time: Ray silently resumes a name it knows, whatever the data or config.
     restarts = FailureConfig(max_failures=_RESTARTS)
     run = RunConfig(f"fit-{uuid.uuid4().hex}", backend.scratch, failure_config=restarts, callbacks=[stop])
     try:
-        TorchTrainer(lambda: work(), torch_config=backend, scaling_config=scaling, run_config=run).fit()
+        LeanTrainer(lambda: work(), torch_config=backend, scaling_config=scaling, run_config=run).fit()
     except WorkerGroupError as error:
         raise own_error(error.worker_failures.values() or [error]) from None
 

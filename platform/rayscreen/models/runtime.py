@@ -1,11 +1,13 @@
 """A model's networks as functions from arrays to arrays. On a CPU, ONNX Runtime runs their exported graphs."""
 
 import os
+import threading
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
 
+from rayscreen.models import cores
 from rayscreen.models.folder import ModelFolder
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read on import; ONNX Runtime otherwise reports to its makers
@@ -19,8 +21,7 @@ Rebuild = Callable[[str, Collection[str]], Any]  # from a part and its weights' 
 class Network:
     def __init__(self, graph: bytes) -> None:
         options = onnxruntime.SessionOptions()
-        threads = os.environ.get("OMP_NUM_THREADS", "")  # Ray sets this to an actor's CPUs
-        options.intra_op_num_threads = int(threads) if threads.isdecimal() else usable_cores()
+        options.intra_op_num_threads = cores.allowed()
         options.add_session_config_entry("session.force_spinning_stop", "1")  # others run between calls
         options.log_severity_level = 3
         self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
@@ -37,12 +38,14 @@ class Networks:
     def __init__(self, model: ModelFolder) -> None:
         self.model = model
         self._loaded: dict[str, Function] = {}
+        self._loading = threading.Lock()
         self.moved: set[str] = set()  # the parts that PyTorch runs
 
     def __call__(self, part: str) -> Function:
-        if part not in self._loaded:
-            self._loaded[part] = Network(self.model.graph(part))
-        return self._loaded[part]
+        with self._loading:
+            if part not in self._loaded:
+                self._loaded[part] = Network(self.model.graph(part))
+            return self._loaded[part]
 
     def move(self, part: str, rebuild: Rebuild, device: str) -> None:
         """From now on PyTorch runs that part, on `device`, if it can be rebuilt."""
@@ -55,7 +58,3 @@ class Networks:
 
     def __reduce__(self) -> tuple[type, tuple[ModelFolder]]:
         return Networks, (self.model,)
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

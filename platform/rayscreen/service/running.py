@@ -84,7 +84,7 @@ class Address:
 def connect(address: Address, limits: Limits | None = None) -> None:
     """To the cluster in RAY_ADDRESS, or to a private one with room for the queue."""
     address.check()
-    if not os.environ.get("RAY_ADDRESS"):
+    if not cluster.is_named():
         os.environ.update(_SWITCHES | dict(os.environ))
     cluster.connect(object_bytes=2 * (limits or Limits()).queued_bytes)
 
@@ -128,7 +128,7 @@ class Service:
             while self._thread.is_alive():
                 self._thread.join(0.5)
                 self._server.force_exit = not self._server.server_state.tasks
-        if os.environ.get("RAY_ADDRESS"):  # a private cluster just ends
+        if cluster.is_joined():  # a private cluster just ends
             for name in self._applications:
                 serve.delete(name)
             if not serve.status().applications:

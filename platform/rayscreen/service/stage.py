@@ -13,10 +13,8 @@ from typing import Any, SupportsIndex
 from rayscreen.detection.pictures import preview
 from rayscreen.io.errors import Failure, InputError
 from rayscreen.io.images import read_picture
-from rayscreen.models.runtime import usable_cores
+from rayscreen.models import cores
 from rayscreen.screener import Screener
-
-_MOST_THREADS = 4
 
 _log = logging.getLogger("ray.serve")
 
@@ -60,7 +58,7 @@ class StageWorker:
         self._stage, self._device = stage, device
         self._loaded: dict[bytes, Screener] = {}
         self.busy_since: float | None = None
-        self._spare_cores = ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS))
+        self._spare_cores = ThreadPoolExecutor(min(cores.usable(), cores.MOST_THREADS))
         self._prepared(served)
 
     def run(self, items: Sequence[tuple[bytes, Any]], alone: bool = False) -> list[Any]:

@@ -3,7 +3,7 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,8 +31,9 @@ class Fit:
     schedule: Schedule
     folder: str
 
-    def __call__(self, device: torch.device | str = "cpu") -> None:
-        Trainer(self, torch.device(device)).run()
+    def __call__(self, device: torch.device | str = "cpu", after_step: Callable[[float], None] | None = None) -> None:
+        """`after_step` is told the epochs done."""
+        Trainer(self, torch.device(device), after_step).run()
 
     def progress(self) -> float:
         """The share of steps made, as any process sees it."""
@@ -47,7 +48,8 @@ class Fit:
 
 
 class Trainer:
-    def __init__(self, fit: Fit, device: torch.device) -> None:
+    def __init__(self, fit: Fit, device: torch.device, after_step: Callable[[float], None] | None = None) -> None:
+        self.after_step = after_step
         self.task, self.schedule, self.folder, self.device = fit.task, fit.schedule, fit.folder, device
         self.rank, self.world = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
         torch.manual_seed(self.schedule.seed)
@@ -107,6 +109,8 @@ class Trainer:
             losses = self._step(replica, batch)
             self.samples += share * self.world
             self._report(done)
+            if self.after_step:
+                self.after_step(done)
             yield losses
             idle = time.perf_counter()
 

@@ -1,7 +1,7 @@
 """What every kind of training shares: its folder, its config, resuming, and running its fits."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -13,7 +13,10 @@ from rayscreen.distributed.capacity import Hardware
 from rayscreen.distributed.fitting import fit_all
 from rayscreen.io import progress, storage
 from rayscreen.io.errors import Failure, InputError
+from rayscreen.models import cores
+from rayscreen.models.device import best_device
 from rayscreen.models.folder import CARD, Card, ModelFolder, Part
+from rayscreen.training.brief import fit_if_brief
 from rayscreen.training.checkpoints import Checkpoint
 from rayscreen.training.loop import Fit
 
@@ -74,7 +77,7 @@ class Run:
     def check(self) -> None:
         """Refuse, before any long work, what the folder or the cluster cannot take."""
         self._check_folder()
-        if cluster.is_named() or self.hardware.gpu or self.hardware.workers > 1:
+        if self._needs_cluster():
             capacity.worker_share(self.hardware, 1, capacity.nodes())
             sharing.require(writes=[self.out])
 
@@ -114,8 +117,19 @@ class Run:
                     with suppress(Failure):  # whether storage has failed for good is for the workers to find
                         report(100 * sum(fit.progress() for fit in todo))
 
-                fit_all(todo, self.hardware, tick, reads, [self.out])
+                if left := self._fit_here(todo, tick):
+                    fit_all(left, self.hardware, tick, reads, [self.out])
         return [fit.outcome() for fit in fits]
+
+    def _fit_here(self, fits: Sequence[Fit], tick: Callable[[], None]) -> Sequence[Fit]:
+        """With as many threads as a worker would have, so that the weights do not depend on where they were made."""
+        if self._needs_cluster() or cluster.is_private_by_request() or (self.hardware.gpu is None and best_device()):
+            return fits
+        share = capacity.worker_share(self.hardware, len(fits), [capacity.Node(cores.usable())])
+        return fit_if_brief(fits, min(share.threads, cores.allowed()), tick)
+
+    def _needs_cluster(self) -> bool:
+        return cluster.is_named() or bool(self.hardware.gpu) or self.hardware.workers > 1
 
     def finish(self, card: Card, parts: dict[str, Part], derived: dict[str, bytes] | None = None) -> ModelFolder:
         model = ModelFolder.write(self.out, card, parts, derived)

@@ -1,0 +1,37 @@
+"""How this process's cores are divided: among items at once, or within one network."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import cv2
+
+MOST_THREADS = 4  # of Python; more would only wait for its lock
+
+_at_once = 1
+
+
+def usable() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def allowed() -> int:
+    """For one item. Ray sets OMP_NUM_THREADS to an actor's CPUs."""
+    threads = os.environ.get("OMP_NUM_THREADS", "")
+    return max((int(threads) if threads.isdecimal() else usable()) // _at_once, 1)
+
+
+@contextmanager
+def shared(items: int) -> Iterator[int]:
+    """How many of that many items to work on at once. A network that is loaded meanwhile takes only its share of
+    the cores: ours are small, and gain far less from a second core than a second item does."""
+    global _at_once
+    earlier, filtering = _at_once, cv2.getNumThreads()
+    threads = max(min(allowed(), MOST_THREADS, items), 1)
+    _at_once *= threads
+    cv2.setNumThreads(allowed())
+    try:
+        yield threads
+    finally:
+        _at_once = earlier
+        cv2.setNumThreads(filtering)

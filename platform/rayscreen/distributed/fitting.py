@@ -115,7 +115,8 @@ def _in_thread(function: Callable[..., object], *arguments: Any) -> Future:
 
 
 def _run(work: _Work, workers: int, share: Node, backend: Any, stop: Any) -> None:
-    from ray.train import FailureConfig, RunConfig, ScalingConfig, WorkerGroupError
+    from ray.train import WorkerGroupError
+    from ray.train.v2.api.config import FailureConfig, RunConfig, ScalingConfig
 
     from rayscreen.distributed.trainer import LeanTrainer
 

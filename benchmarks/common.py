@@ -37,11 +37,12 @@ def best_of(count: int, work: Callable[[], object]) -> float:
 class Cost(NamedTuple):
     seconds: float
     mib: int  # the peak of what all the processes below this one hold, less what they share
+    ray: bool  # whether Ray was among them
 
 
 def watched(work: Callable[[], object]) -> Cost:
     """Of work that other processes do."""
-    peak, done = 0, threading.Event()
+    peak, names, done = 0, set(), threading.Event()
 
     def watch() -> None:
         nonlocal peak
@@ -52,18 +53,19 @@ def watched(work: Callable[[], object]) -> Cost:
             for process in psutil.Process().children(recursive=True):
                 with suppress(psutil.Error):
                     held += (memory := process.memory_info()).rss - memory.shared
+                    names.add(process.name())
             peak = max(peak, held)
 
     threading.Thread(target=watch, daemon=True).start()
     try:
-        return Cost(best_of(1, work), peak >> 20)
+        return Cost(best_of(1, work), peak >> 20, "raylet" in names)
     finally:
         done.set()
 
 
-def run(command: Sequence[object]) -> Cost:
+def run(command: Sequence[object], **variables: str) -> Cost:
     """As a user would, with as many threads as it likes."""
-    env = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
+    env = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"} | variables
 
     def call() -> None:
         done = subprocess.run(list(map(str, command)), env=env, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
@@ -125,20 +127,24 @@ def train_here(method: str, data: object, out: Path, preset: str, settings: dict
     return train(method, str(data), Here(str(out), preset, overwrite=True, changes=settings), **options).model
 
 
+def kept(path: Path, measure: Callable[[], object]):
+    """Its result as JSON, so that a run carries on where the last one stopped."""
+    if not path.exists():
+        path.write_text(json.dumps(measure()))
+    return json.loads(path.read_text())
+
+
 def trials(work: Path, names: Sequence[str]) -> dict[str, dict]:
     """Run this script again with `--trial NAME` for each name, on one core each. Results are kept in `work`."""
 
     def run(name: str) -> dict:
-        kept = work / f"{name}.json"
-        if not kept.exists():
-            command, started = [sys.executable, *sys.argv, "--trial", name], time.perf_counter()
-            printed = subprocess.check_output(command, env=os.environ | {"OMP_NUM_THREADS": "1"})
-            kept.write_text(json.dumps(json.loads(printed) | {"seconds": time.perf_counter() - started}))
-        return json.loads(kept.read_text())
+        command, started = [sys.executable, *sys.argv, "--trial", name], time.perf_counter()
+        printed = subprocess.check_output(command, env=os.environ | {"OMP_NUM_THREADS": "1"})
+        return json.loads(printed) | {"seconds": time.perf_counter() - started}
 
     work.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return dict(zip(names, pool.map(run, names)))
+        return dict(zip(names, pool.map(lambda name: kept(work / f"{name}.json", lambda: run(name)), names)))
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

@@ -113,7 +113,8 @@ def workers(scans: Path, work: Path) -> dict[str, bool]:
 def many_scans(files: list[Path], work: Path) -> dict[str, bool]:
     costs = []
     for count in _SCANS:
-        costs.append(run([RAYSCREEN, "preprocess", linked(files, work / "many", count), work / "crops"]))
+        command = [RAYSCREEN, "preprocess", linked(files, work / "many", count), work / "crops"]
+        costs.append(run(command, RAY_ADDRESS="local"))
         assert len(list(work.glob("crops/*.parquet"))) == count
         shutil.rmtree(work / "crops")
     print_table(

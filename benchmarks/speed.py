@@ -9,11 +9,10 @@ so a run carries on where the last one stopped. Nothing else should be running.
 """
 
 import argparse
-import json
 import os
-from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import asdict
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -22,13 +21,15 @@ import cv2
 
 import peers
 import targets
-from common import Cost, print_table, verdict
-from features import FEATURES, SMALL, interface, make_inputs
+from common import Cost, kept, print_table, verdict
+from features import FEATURES, SMALL, Feature, make_inputs
+from interfaces import INTERFACES
 from rayscreen.carrier.people import DEFAULT
 from rayscreen.carrier.pretrained import PersonDetector
 from rayscreen.io.images import find_images
+from rayscreen.models import cores
 
-TARGETS, INTERFACES = ("body", "training", "baggage", "carrier"), ("Python", "CLI", "job", "HTTP")
+TARGETS = ("body", "training", "baggage", "carrier")
 _FLAT = 1.25
 
 
@@ -47,21 +48,41 @@ def measure_targets(part: str, given: argparse.Namespace, inputs: dict, peer: di
     return list(map(asdict, rows))
 
 
-def kept(path: Path, measure: Callable[[], object]):
-    if not path.exists():
-        path.write_text(json.dumps(measure()))
-    return json.loads(path.read_text())
-
-
 def measure_features(name: str, given: argparse.Namespace, inputs: dict) -> dict[str, list[Cost]]:
     models = {lane: os.path.abspath(getattr(given, lane)) for lane in ("body", "baggage", "carrier")}
-    paths = {feature: given.work / f"{name}, {feature.name}.json" for feature in FEATURES}
-    if missing := [feature for feature, path in paths.items() if not path.exists()]:
-        with interface(name, models, given.work) as cost_of:
-            for it in missing:
-                paths[it].write_text(json.dumps([cost_of(it, inputs[it.streams, times]) for times in (1, 10)]))
-    costs = {feature.name: json.loads(path.read_text()) for feature, path in paths.items()}
-    return {feature: [Cost(*it) for it in both] for feature, both in costs.items() if all(both)}
+    with ExitStack() as stack:
+        opened = cache(lambda: stack.enter_context(INTERFACES[name].opened(models, given.work)))
+
+        def both_sizes(feature: Feature) -> list[Cost]:
+            return [opened()(feature, inputs[feature.streams, times]) for times in (1, 10)]
+
+        return {
+            it.name: [Cost(*cost) for cost in kept(given.work / f"{name}, {it.name}.json", partial(both_sizes, it))]
+            for it in filter(INTERFACES[name].has, FEATURES)
+        }
+
+
+def print_features(costs: dict[str, dict[str, list[Cost]]], peer: dict[str, float]) -> dict[str, bool]:
+    """A star marks memory that has a Ray's in it. Without one on both sides or on neither, sizes do not compare."""
+    table, met = [], {}
+    for feature in FEATURES:
+        found = {name: done[feature.name] for name, done in costs.items() if feature.name in done}
+        cells = dict.fromkeys(costs, "")
+        for name, (small, large) in found.items():
+            held = ", ".join(f"{it.mib:,}{'*' * it.ray}" for it in (small, large))
+            cells[name] = f"{small.seconds:.1f}, {large.seconds:.1f} s; {held} MiB"
+            met[f"{feature.name}, {name}: ten times the input in 11 times the time"] = (
+                large.seconds <= 11 * small.seconds
+            )
+            if feature.streams and small.ray == large.ray:
+                met[f"{feature.name}, {name}: memory stays flat"] = large.mib <= _FLAT * small.mib
+        if found:
+            count = 10 * SMALL[feature.streams]
+            least = min(large.seconds for _, large in found.values()) * cores.usable() / count
+            table.append([feature.name, *cells.values(), f"{peer[feature.lane] / least:.1f}"])
+    print_table(["", *costs, "times the lane's peer"], table)
+    print("The peers, for one input:", ", ".join(f"{lane} {seconds:.2f} s" for lane, seconds in peer.items()))
+    return met
 
 
 def main() -> None:
@@ -70,7 +91,7 @@ def main() -> None:
     for name in ("body", "baggage", "carrier", "--photos", "--pairs", "--yolo"):
         parser.add_argument(name)
     parser.add_argument("--bags", nargs="+")
-    parser.add_argument("--parts", nargs="+", choices=TARGETS + INTERFACES, default=TARGETS + INTERFACES)
+    parser.add_argument("--parts", nargs="+", choices=[*TARGETS, *INTERFACES], default=[*TARGETS, *INTERFACES])
     given = parser.parse_args()
     cv2.setNumThreads(1)
     inputs = {(streams, times): make_inputs(given.work, streams, times) for streams in SMALL for times in (1, 10)}
@@ -97,25 +118,7 @@ def main() -> None:
     met = {f"{row['what']}: {row['target']}": row["met"] for row in rows}
 
     costs = {it: measure_features(it, given, inputs) for it in INTERFACES if it in given.parts}
-    table = []
-    for feature in FEATURES:
-        found = {name: done[feature.name] for name, done in costs.items() if feature.name in done}
-        if found:
-            cells = {
-                name: f"{a.seconds:.1f}, {b.seconds:.1f} s; {a.mib:,}, {b.mib:,} MiB" for name, (a, b) in found.items()
-            }
-            count = 10 * SMALL[feature.streams][feature.lane]
-            least = min(large.seconds for _, large in found.values()) * os.cpu_count() / count
-            table.append([feature.name, *(cells.get(name, "") for name in costs), f"{peer[feature.lane] / least:.1f}"])
-        for name, (small, large) in found.items():
-            met[f"{feature.name}, {name}: ten times the input in 11 times the time"] = (
-                large.seconds <= 11 * small.seconds
-            )
-            if feature.streams:
-                met[f"{feature.name}, {name}: memory stays flat"] = large.mib <= _FLAT * small.mib
-    print_table(["", *costs, "times the lane's peer"], table)
-    print("The peers, for one input:", ", ".join(f"{lane} {seconds:.2f} s" for lane, seconds in peer.items()))
-    verdict(met)
+    verdict(met | print_features(costs, peer))
 
 
 if __name__ == "__main__":

@@ -65,9 +65,10 @@ def body(model: str, scans: Path, work: Path, hrnet: float) -> Iterator[Row]:
     cropping = _each(Cropper(source, store.settings, store), find_data_set(str(scans))[:_SAMPLE])
     yield _faster("a scan, file to stored crops", cropping, "HRNet-W32", hrnet, 100)
     links = linked(files, work / "links", TSA_SCANS)
-    for verb, arguments, times in (("screen", [model, links], 18), ("preprocess", [links, work / "all"], 100)):
-        cost = run([RAYSCREEN, verb, *arguments]).seconds * cores.usable() / TSA_SCANS
-        yield _faster(f"a scan's share of `{verb}` on {TSA_SCANS:,}, times the cores", cost, "HRNet-W32", hrnet, times)
+    cost = run([RAYSCREEN, "screen", model, links]).seconds * cores.usable() / TSA_SCANS
+    yield _faster(f"a scan's share of `screen` on {TSA_SCANS:,}, times the cores", cost, "HRNet-W32", hrnet, 18)
+    cost = run(["taskset", "--cpu-list", 0, RAYSCREEN, "preprocess", links, work / "all"]).seconds / TSA_SCANS
+    yield _faster(f"a scan's share of `preprocess` on {TSA_SCANS:,}", cost, "HRNet-W32", hrnet, 100)
     for name in ("store", "links", "all"):
         shutil.rmtree(work / name)
     for what, arguments, most in (

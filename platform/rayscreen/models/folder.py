@@ -66,11 +66,15 @@ class ModelFolder:
     url: str
     card: Card
 
+    @staticmethod
+    def is_at(url: str) -> bool:
+        return storage.exists(storage.join(url, CARD))
+
     @classmethod
     def open(cls, url: storage.Location) -> "ModelFolder":
         url = os.fspath(url)
         card_url = storage.join(url, CARD)
-        if not storage.exists(card_url):
+        if not cls.is_at(url):
             raise InputError(f"is not a model folder: it has no {CARD}", url)
         try:
             plain = json.loads(storage.read_bytes(card_url, limit=2**28))

@@ -12,7 +12,7 @@ from rayscreen.evaluation.summary import Summary
 from rayscreen.io import storage
 from rayscreen.io.errors import InputError, some
 from rayscreen.lanes import load
-from rayscreen.models.folder import CARD, ModelFolder
+from rayscreen.models.folder import ModelFolder
 from rayscreen.workflows.outcomes import Omissions, Trained, refuse_options
 
 
@@ -62,7 +62,7 @@ def calibrate(
     screener = load(model)
     folder, point = screener.model, screener.point
     storage.refuse_file(out)
-    if storage.exists(storage.join(out, CARD)) and not overwrite:
+    if ModelFolder.is_at(out) and not overwrite:
         raise InputError("holds a model; --overwrite replaces it", out)
     if alarm_on:
         classes = folder.card.preprocessing.get("classes", point.alarm_classes)

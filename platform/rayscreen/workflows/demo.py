@@ -10,7 +10,7 @@ from rayscreen.config import require
 from rayscreen.io import storage
 from rayscreen.io.errors import InputError
 from rayscreen.lanes import LANES, load
-from rayscreen.models.folder import CARD, ModelFolder
+from rayscreen.models.folder import ModelFolder
 from rayscreen.results import Result
 from rayscreen.workflows.baggage.simulate import simulate_baggage
 from rayscreen.workflows.body.preprocess import preprocess
@@ -39,7 +39,7 @@ class Demo:
 
 def _is_trained(model: str) -> bool:
     """By the demo. Any other model there is refused, since it would be lost."""
-    if not storage.exists(storage.join(model, CARD)):
+    if not ModelFolder.is_at(model):
         return False
     card, url = ModelFolder.open(model).card, storage.join(model, _MARK)
     marked = storage.exists(url) and storage.read_bytes(url) == card.id.encode()

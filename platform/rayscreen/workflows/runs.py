@@ -15,7 +15,7 @@ from rayscreen.io import progress, storage
 from rayscreen.io.errors import Failure, InputError
 from rayscreen.models import cores
 from rayscreen.models.device import best_device
-from rayscreen.models.folder import CARD, Card, ModelFolder, Part
+from rayscreen.models.folder import Card, ModelFolder, Part
 from rayscreen.training.brief import fit_if_brief
 from rayscreen.training.checkpoints import Checkpoint
 from rayscreen.training.loop import Fit
@@ -90,7 +90,7 @@ class Run:
         folders, files = storage.listing(self.checkpoints()) if storage.is_folder(self.checkpoints()) else ([], [])
         if (folders or files) and _IDENTITY not in files:
             raise InputError("holds files that rayscreen did not write; train into another folder", self.checkpoints())
-        started, finished = bool(folders), storage.exists(storage.join(self.out, CARD))
+        started, finished = bool(folders), ModelFolder.is_at(self.out)
         if self.resume and finished and not started:
             raise InputError("has no checkpoints to resume from", self.out)
         if (started or finished) and not (self.resume or self.overwrite):

@@ -15,7 +15,7 @@ from rayscreen.body.zones.store import POSE_FOLDER, CropStore, Entry, Settings
 from rayscreen.distributed import cluster, sharing
 from rayscreen.io import storage
 from rayscreen.io.errors import InputError
-from rayscreen.models.folder import CARD, ModelFolder
+from rayscreen.models.folder import ModelFolder
 from rayscreen.workflows.batches import FEW, run_each
 from rayscreen.workflows.body.labelled import find_labels
 
@@ -59,7 +59,7 @@ def update_store(
     """
     source, scanner = (preparation or Preparation()).open()
     for earlier in filter(None, (resumed, storage.join(out, POSE_FOLDER))):
-        if storage.exists(storage.join(earlier, CARD)):
+        if ModelFolder.is_at(earlier):
             source = source.as_in(ModelFolder.open(earlier))
     settings = Settings.of(source, scanner)
     stored = _stored(out, settings, found, overwrite)

@@ -14,11 +14,10 @@ from rayscreen.carrier.pairs import Photo
 from rayscreen.carrier.people import People
 from rayscreen.detection import detector
 from rayscreen.detection.metrics import average_precision
-from rayscreen.io import storage
 from rayscreen.io.errors import InputError
 from rayscreen.io.images import read_picture
 from rayscreen.models.export import export
-from rayscreen.models.folder import CARD, Card, ModelFolder, Part
+from rayscreen.models.folder import Card, ModelFolder, Part
 from rayscreen.models.quantize import MOST_AP50_LOST, quantized
 from rayscreen.models.runtime import Network
 
@@ -40,7 +39,7 @@ class Bundle:
         parts = {detector.PART: model.part(detector.PART)}
         if person is None and person_class(model.card.preprocessing["classes"]) is not None:
             return cls(model.card, _own(model, detector.PART), parts)
-        if person and storage.exists(storage.join(person, CARD)):
+        if person and ModelFolder.is_at(person):
             other = _detector(person, "--people")
             return cls(model.card, _own(other, people.PART), parts | {people.PART: other.part(detector.PART)})
         from rayscreen.carrier.pretrained import PersonDetector

@@ -15,7 +15,13 @@ def test_a_small_model_beats_a_constant_on_unseen_people_and_score_agrees(cli, m
     scored = json.loads(cli("score", *files, "--threshold", metrics["threshold"], "--json").out)
     assert all(scored[key] == pytest.approx(metrics[key], abs=1e-6) for key in ("log_loss", "f1", "pd", "pfa"))
 
+    sizes = metrics["sizes"].values()
+    assert sum(it["threats"] * it["pd"] for it in sizes) / sum(it["threats"] for it in sizes) == pytest.approx(
+        metrics["zone_pd"]
+    )
+
     report = (tmp_path / "report.html").read_text()
+    assert "By size" in report
     assert re.findall(r'<img alt="([^"]+)" src="data:image/png', report) == [
         "Detection and false alarms by zone", "ROC", "Calibration", "Training and validation curves",
     ]  # fmt: skip

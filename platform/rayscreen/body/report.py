@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from rayscreen.body import avatar
 from rayscreen.body.metrics import Scored, figure
+from rayscreen.body.sizes import SIZES_CM2
 from rayscreen.evaluation import report
 from rayscreen.evaluation.report import Section
 from rayscreen.evaluation.summary import percent, threshold_text
@@ -32,6 +33,7 @@ def sections(card: Card, scored: Scored, metrics: dict[str, Any]) -> list[Sectio
             _avatars(metrics["zones"]),
             [("Zone", "Threats", "Detection rate", "False-alarm rate"), *by_zone],
         ),
+        *([_by_size(metrics["sizes"])] if metrics["sizes"] else []),
         *(_by_column(name, groups) for name, groups in metrics["groups"].items()),
         Section("ROC", "A passenger's score is that of their highest zone.", roc),
         Section("Calibration", "Zones, in ten bins.", report.reliability(labels.ravel(), scores.ravel())),
@@ -43,6 +45,12 @@ def sections(card: Card, scored: Scored, metrics: dict[str, Any]) -> list[Sectio
             report.training_curves(card.history, "log_loss"),
         ),
     ]
+
+
+def _by_size(sizes: dict[str, dict[str, Any]]) -> Section:
+    rows = [(f"{SIZES_CM2[name][0]} and up", it["threats"], percent(it["pd"])) for name, it in sizes.items()]
+    text = "Simulated threats, by their box in the view that shows most of them. A row ends where the next begins."
+    return Section("By size", text, table=[("Box area, cm²", "Threats", "Found"), *rows])
 
 
 def _by_column(name: str, groups: dict[str, dict[str, Any]]) -> Section:

@@ -11,7 +11,7 @@ from faster_coco_eval import COCO, COCOeval_faster
 from rayscreen import boxes
 from rayscreen.annotations.sets import Annotated
 from rayscreen.boxes import Detections
-from rayscreen.evaluation.metrics import rate
+from rayscreen.evaluation.metrics import found_by_size, rate
 from rayscreen.evaluation.summary import decimal, percent
 
 OVERLAP = 0.5  # the IoU at which a detection has found an object
@@ -150,11 +150,7 @@ class Scored:
                 }
                 for kind, name in enumerate(self.names)
             },
-            "sizes": {
-                name: {"threats": int(within.sum()), "pd": rate(found[within])}
-                for name, (least, most) in _SIZES.items()
-                for within in [(sizes >= least) & (sizes < most)]
-            },
+            "sizes": found_by_size(found, sizes, _SIZES),
         }
 
 

@@ -1,5 +1,8 @@
 """Metrics of yes-or-no predictions. A rate with nothing to count is None."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 
 from rayscreen.models.folder import Calibration
@@ -36,3 +39,11 @@ def rate(hits: np.ndarray) -> float | None:
 def f1(truth: np.ndarray, alarms: np.ndarray) -> float | None:
     marked = truth.sum() + alarms.sum()
     return float(2 * (truth & alarms).sum() / marked) if marked else None
+
+
+def found_by_size(
+    found: np.ndarray, sizes: np.ndarray, ranges: Mapping[str, tuple[float, float]]
+) -> dict[str, dict[str, Any]]:
+    """Of threats, in each named range of sizes."""
+    within = {name: (sizes >= least) & (sizes < most) for name, (least, most) in ranges.items()}
+    return {name: {"threats": int(mine.sum()), "pd": rate(found[mine])} for name, mine in within.items()}

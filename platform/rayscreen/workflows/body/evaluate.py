@@ -12,6 +12,7 @@ from rayscreen.body.metrics import Scored, headlines
 from rayscreen.body.pose.estimator import PART as POSE
 from rayscreen.body.scans.discovery import ScanPath, find_data_set
 from rayscreen.body.screener import BodyScreener, Segmented
+from rayscreen.body.sizes import by_size
 from rayscreen.body.subgroups import MOST_VALUES, breakdown, intervals
 from rayscreen.body.zones.store import CropStore, Entry, Settings
 from rayscreen.config import from_plain
@@ -34,7 +35,7 @@ class Measured:
     ids: list[str]
     table: ZoneTable
     scored: Scored
-    simulated: int
+    simulated: list[str | None]  # the URL of each scan that is
     seen: int  # scans that the model was trained on, under any name
     omissions: Omissions
 
@@ -49,11 +50,11 @@ def measure(
         store = _matching_store(data, screener, scanner)
         entries, table, omissions = match_labels(store.whole_entries(), table, data)
         ids, digests = [entry.id for entry in entries], [entry.digest for entry in entries]
-        results = list(_classify_each(screener, store, entries))
+        results, urls = list(_classify_each(screener, store, entries)), [entry.source for entry in entries]
     else:
         scans, table, omissions = match_labels(sorted(find_data_set(data), key=lambda scan: scan.id), table, data)
-        urls = [model.card_url, *(scan.url for scan in scans)]
-        done = list(run_each("Screening", lambda: partial(_screen_one, screener), scans, reads=urls))
+        urls = [scan.url for scan in scans]
+        done = list(run_each("Screening", lambda: partial(_screen_one, screener), scans, reads=[model.card_url, *urls]))
         ids, results, digests = [scan.id for scan in scans], [it for it, _ in done], [it for _, it in done]
 
     omissions = omissions.with_failures((it.input, it.reason, it.rejected) for it in results if not it.zones)
@@ -65,7 +66,8 @@ def measure(
     )
     trained = {*model.card.data["folds"], *model.card.data.get("digests", ())}
     seen = sum(not trained.isdisjoint(names) for names in zip(ids, digests))
-    return Measured(ids, table, scored, sum(result.simulated_input for result in results), seen, omissions)
+    simulated = [url if result.simulated_input else None for url, result in zip(urls, results)]
+    return Measured(ids, table, scored, simulated, seen, omissions)
 
 
 def _screen_one(screener: BodyScreener, scan: ScanPath) -> tuple[Result, str]:
@@ -106,7 +108,8 @@ def evaluate_scans(
     people = {person_digest(measured.table.people[scan]) for scan in measured.ids if scan in measured.table.people}
     metrics |= {
         "model": {"id": card.id, "simulated": card.simulated},
-        "simulated_scans": measured.simulated,
+        "sizes": by_size(measured.scored, measured.simulated),
+        "simulated_scans": sum(map(bool, measured.simulated)),
         "seen_in_training": measured.seen,
         "people_seen_in_training": len(people.intersection(card.data.get("person_digests", ()))),
     }

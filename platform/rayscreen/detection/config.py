@@ -37,9 +37,11 @@ class DetectorConfig:
     false_alarm_rate: float  # of whole images, which the threshold is set for
     validation_share: float = 0.1  # of the boxed images, unless --val or the data's own split names them
     clear_validation_share: float = 0.25
+    width: float = 1.0  # the share of channels kept inside each basic block of a ResNet; other backbones have none
     int8: bool = True  # export in 8-bit integers, if that costs under 0.01 of AP50
 
     def __post_init__(self) -> None:
         require(64 <= self.size <= 4096, "size must be 64 to 4096")
+        require(0 < self.width <= 1, "width must be above 0 and at most 1")
         for name in ("clear_share", "false_alarm_rate", "validation_share", "clear_validation_share"):
             require(0 < getattr(self, name) < 1, f"{name} must lie between 0 and 1")

@@ -1,5 +1,6 @@
 """Faster R-CNN in three steps that a training method can compose: features, proposals and the box head."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -8,7 +9,7 @@ from torchvision.models.detection._utils import BoxCoder
 from torchvision.models.detection.rpn import RPNHead
 from torchvision.ops import nms, roi_align
 
-from rayscreen.detection import backbones, pooling
+from rayscreen.detection import backbones, narrowing, pooling
 from rayscreen.detection.backbones import STRIDE
 from rayscreen.detection.config import DetectorConfig
 from rayscreen.detection.orientation import Aligner
@@ -41,12 +42,19 @@ class FasterRCNN(nn.Module):
     shapes: Tensor
 
     def __init__(
-        self, config: DetectorConfig, classes: int, void: float, oriented: bool = False, pretrained: bool = True
+        self,
+        config: DetectorConfig,
+        classes: int,
+        void: float,
+        oriented: bool = False,
+        pretrained: bool = True,
+        choices: Sequence[narrowing.Choice] = (),
     ) -> None:
         """`void` is the pixel value beyond an image's edge, which the convolutions' zero padding then equals."""
         super().__init__()
         self.void, self.paper = void, config.architecture == "paper"
         backbone = backbones.create(config.backbone, config.weights)
+        narrowing.narrow(backbone, config.width, choices)
         if pretrained:
             backbones.freeze_early_stages(backbone)
         self.trunk = backbones.Staged(backbone) if self.paper else backbones.Fused(backbone)
@@ -69,7 +77,7 @@ class FasterRCNN(nn.Module):
 
     def features(self, images: Tensor) -> Tensor:
         """From (images, height, width, 3) in 0 to 1, with sides that are multiples of 32."""
-        return self.trunk((images.permute(0, 3, 1, 2) - self.void) / _SPREAD)  # (images, channels, h / 16, w / 16)
+        return self.trunk(normalised(images, self.void))  # (images, channels, h / 16, w / 16)
 
     def propose(self, features: Tensor) -> Proposals:
         (votes,), (deltas,) = self.rpn([features])
@@ -108,6 +116,10 @@ class FasterRCNN(nn.Module):
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
         features = self.features(image)
         return self.detect(features, self.propose(features))
+
+
+def normalised(images: Tensor, void: float) -> Tensor:
+    return (images.permute(0, 3, 1, 2) - void) / _SPREAD
 
 
 def cell_centres(features: Tensor) -> Tensor:

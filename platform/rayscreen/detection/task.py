@@ -1,5 +1,6 @@
 """Training a detector on boxed images, and on clear ones as plain negatives."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -8,13 +9,14 @@ import torch
 from torch import Tensor, nn
 
 from rayscreen.boxes import Detections
+from rayscreen.detection import backbones, narrowing
 from rayscreen.detection.config import DetectorConfig
 from rayscreen.detection.crops import Cropper, Objects
 from rayscreen.detection.detector import PART, candidates
 from rayscreen.detection.examples import FINER, Example
 from rayscreen.detection.losses import Pass, training_pass
 from rayscreen.detection.metrics import average_precision
-from rayscreen.detection.network import FasterRCNN
+from rayscreen.detection.network import FasterRCNN, normalised
 from rayscreen.detection.views import View, network_input
 from rayscreen.models.device import tensors_of
 from rayscreen.models.folder import ModelFolder
@@ -22,6 +24,7 @@ from rayscreen.training.averaging import Average
 from rayscreen.training.task import Batch, Task
 
 _KEPT = 30  # detections for each validation image
+_CHOOSING_PIXELS = 2_500_000  # of the crops by which channels are chosen
 
 
 class Learner(nn.Module):
@@ -43,6 +46,7 @@ class DetectionTask(Task):
 
     max_gradient_norm = 5.0
     start: str | None = None  # a model folder whose detector is fine-tuned
+    choices: Sequence[narrowing.Choice] = ()
 
     def __init__(
         self, config: DetectorConfig, classes: tuple[str, ...], cropper: Cropper, held_out: Sequence[Example]
@@ -52,9 +56,19 @@ class DetectionTask(Task):
         self.fixed_shapes = config.architecture == "fast"  # the other's box head convolves any number of regions
         self.span = max(len(cropper.examples), len(held_out))
 
+    def choose_channels(self) -> None:
+        """Once, so that every worker starts from the same network."""
+        if self.config.width < 1 and self.config.weights and not self.start:
+            rng = np.random.default_rng(self.config.schedule.seed)
+            count = math.ceil(_CHOOSING_PIXELS / self.config.augmentation.crop**2)
+            crops = self.load(rng.permutation(self.training_rows(rng))[:count])["pixels"]
+            backbone = backbones.create(self.config.backbone, self.config.weights)
+            self.choices = narrowing.choose(backbone, normalised(crops, self.cropper.void), self.config.width)
+
     def network(self) -> FasterRCNN:
         config = replace(self.config, weights=None) if self.start else self.config
-        network = FasterRCNN(config, len(self.classes), self.cropper.void, self.oriented, bool(self.config.weights))
+        pretrained = bool(self.config.weights)
+        network = FasterRCNN(config, len(self.classes), self.cropper.void, self.oriented, pretrained, self.choices)
         if self.start:
             model = ModelFolder.open(self.start)
             weights = tensors_of(model.part(PART))

@@ -67,6 +67,7 @@ class DetectorTraining(ABC):
         self.run.check()
         if start := self.run.starting_point(self.from_):
             require_same_network(start, self.method, settings, ("architecture", "backbone"))
+            settings = replace(settings, width=config.from_plain(start.card.config, type(settings)).width)
         listed = Listed.of(self.data, self.val, self.clear)
         config.require(bool(alarming(listed.classes)), "the data's only class is person, which never alarms")
         framing = self.framing(settings, [image for image in listed.images if not image.clear])
@@ -77,6 +78,7 @@ class DetectorTraining(ABC):
         boxed = [it.example for it in validated if not it.image.clear]
         task = self.task(settings, listed.classes, [it.example for it in trained], boxed)
         task.start = start.url if start else None
+        task.choose_channels()
         task.network()  # so that bad weights are named before any worker starts
         labelled = [(it.digest, it.image.labels, it.image.xyxy.tolist()) for it in prepared]
         fingerprint = config.fingerprint([labelled, held.tolist(), start and start.part(PART).id(PART)])

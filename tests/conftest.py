@@ -13,6 +13,7 @@ from rayscreen.cli.main import run
 from rayscreen.io.errors import InputError
 from rayscreen.lanes import load
 from rayscreen.models.pretrained import pretrained_folder, pretrained_weights
+from rayscreen.workflows import batches
 from rayscreen.workflows.baggage.simulate import simulate_baggage
 from rayscreen.workflows.carrier.simulate import simulate_carrier
 from support import json_lines, rayscreen, unavailable
@@ -120,6 +121,19 @@ def fit_here(monkeypatch):
     """Run fits in this process, for tests about everything but Ray."""
     monkeypatch.setattr("rayscreen.training.brief.BRIEF_S", math.inf)
     monkeypatch.setattr("rayscreen.workflows.runs.fit_all", _fit_all_here)  # those with several workers
+
+
+@pytest.fixture
+def handed_over(monkeypatch):
+    """All work on files moves after its second item to a stand-in for Ray, which must be able to receive it."""
+    from ray import cloudpickle
+
+    def on_actors(start, items, **_):
+        return enumerate(map(cloudpickle.loads(cloudpickle.dumps(start))(), items))
+
+    on_threads = batches._on_threads
+    monkeypatch.setattr(batches, "map_on_actors", on_actors)
+    monkeypatch.setattr(batches, "_on_threads", lambda start, items, *a, **k: on_threads(start, items[:2], *a, **k))
 
 
 def _small(folder: Path, **changes: object) -> Path:

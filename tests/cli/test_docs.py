@@ -105,7 +105,7 @@ def _outputs(words):
     return options | ({words[at]} if at else set())
 
 
-@pytest.mark.usefixtures("fit_here")
+@pytest.mark.usefixtures("fit_here", "handed_over")
 @pytest.mark.parametrize(("page", "lines"), list(_blocks()))
 def test_a_block_of_commands_runs_as_written(cli, page, lines, supplies, models, tmp_path, monkeypatch):
     """But for its length: data sets are small, and training is one epoch of small crops."""

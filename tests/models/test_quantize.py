@@ -1,5 +1,6 @@
 import cv2
 import numpy as np
+import pytest
 import torch
 from torch import nn
 
@@ -22,3 +23,10 @@ def test_keeping_each_kernels_sum_brings_an_8_bit_graph_nearer_on_smooth_images(
     kept = error()
     monkeypatch.setattr(quantize, "rounded_kernels", lambda weights: weights)
     assert 0 < kept < 0.6 * error()
+
+
+def test_the_first_graph_that_keeps_its_ap50_is_taken_and_no_later_one_is_made():
+    ap50 = {b"exact": 0.8, b"poor": 0.78, b"fair": 0.795, b"good": 0.8}.get
+    graphs = iter([b"poor", b"fair", b"good"])
+    assert quantize.cheapest(graphs, b"exact", ap50) == (b"fair", pytest.approx(0.005)) and next(graphs) == b"good"
+    assert quantize.cheapest([b"poor"], b"exact", ap50) == (b"exact", pytest.approx(0.02))

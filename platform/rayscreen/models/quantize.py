@@ -2,7 +2,7 @@
 
 import logging
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -63,3 +63,12 @@ def quantized(graph: bytes, examples: Sequence[tuple[np.ndarray, ...]], modules:
             return out.read_bytes()
     finally:
         logging.disable(logging.NOTSET)
+
+
+def cheapest(graphs: Iterable[bytes], exact: bytes, ap50: Callable[[bytes], float]) -> tuple[bytes, float]:
+    """The first of a detector's `graphs` that keeps its AP50, or else the exact one; and what the last tried lost."""
+    wanted, lost = ap50(exact), 0.0
+    for graph in graphs:
+        if (lost := wanted - ap50(graph)) < MOST_AP50_LOST:
+            return graph, lost
+    return exact, lost

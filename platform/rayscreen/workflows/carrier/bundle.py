@@ -18,7 +18,7 @@ from rayscreen.io.errors import InputError
 from rayscreen.io.images import read_picture
 from rayscreen.models.export import export
 from rayscreen.models.folder import Card, ModelFolder, Part
-from rayscreen.models.quantize import MOST_AP50_LOST, quantized
+from rayscreen.models.quantize import cheapest, quantized
 from rayscreen.models.runtime import Network
 
 _RANGED, _COMPARED = 8, 100  # photos that set 8-bit ranges, and photos that test them
@@ -55,13 +55,10 @@ class Bundle:
             return self
         photos, exact = photos[:: math.ceil(len(photos) / _COMPARED)], self.parts[people.PART]
         shown = [(people.DETR.shown(read_picture(photo.url).pixels)[1],) for photo in photos[:_RANGED]]
-        wanted = _ap50(exact, photos)
-        for modules in _ROUNDED:
-            cheap = replace(exact, graph=quantized(exact.graph, shown, modules))
-            if kept := (lost := wanted - _ap50(cheap, photos)) < MOST_AP50_LOST:
-                break
-        precision = {"people_int8": kept, "people_ap50_lost_to_int8": lost}
-        return replace(self, parts=self.parts | {people.PART: cheap if kept else exact}, precision=precision)
+        graphs = (quantized(exact.graph, shown, modules) for modules in _ROUNDED)
+        graph, lost = cheapest(graphs, exact.graph, lambda it: _ap50(it, photos))
+        precision = {"people_int8": graph != exact.graph, "people_ap50_lost_to_int8": lost}
+        return replace(self, parts=self.parts | {people.PART: replace(exact, graph=graph)}, precision=precision)
 
     def completing(self, card: Card) -> Card:
         """A pair network's card, with the firearm detector's classes, threshold and provenance."""
@@ -80,8 +77,8 @@ class Bundle:
         )
 
 
-def _ap50(detr: Part, photos: Sequence[Photo]) -> float:
-    network, unsure = Network(detr.graph), replace(people.DETR, least_score=0.1)
+def _ap50(detr: bytes, photos: Sequence[Photo]) -> float:
+    network, unsure = Network(detr), replace(people.DETR, least_score=0.1)
     found = [unsure.find(network, read_picture(photo.url).pixels) for photo in photos]
     truths = [(it.people, np.zeros(len(it.people), int), np.zeros(len(it.people), bool)) for it in photos]
     return average_precision(truths, found, 1).ap50 or 0.0

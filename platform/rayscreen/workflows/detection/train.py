@@ -21,7 +21,7 @@ from rayscreen.evaluation.summary import Summary, percent
 from rayscreen.models.columns import with_grouped_columns
 from rayscreen.models.export import export
 from rayscreen.models.folder import Calibration, Card, ModelFolder, OperatingPoint, Part
-from rayscreen.models.quantize import MOST_AP50_LOST, quantized
+from rayscreen.models.quantize import cheapest, quantized
 from rayscreen.training.loop import Fit
 from rayscreen.workflows.detection.evaluate import all_metrics, measure, open_detector
 from rayscreen.workflows.detection.preparation import Listed, Prepared, prepare, split
@@ -29,7 +29,7 @@ from rayscreen.workflows.detection.sets import Labelled
 from rayscreen.workflows.outcomes import Omissions, Trained
 from rayscreen.workflows.runs import Run, require_same_network
 
-_ROUNDED = ("trunk", "rpn/conv", "box_head")
+_ROUNDED = (("trunk", "rpn/conv", "box_head"), ("trunk",), ("backbone",))  # the fastest first
 _RANGED, _COMPARED = 16, 400  # images that set 8-bit ranges, and images that test them
 
 
@@ -120,13 +120,14 @@ class DetectorTraining(ABC):
         """Validation images come first, and training images make up the number that so small a loss needs."""
         examples = task.cropper.examples
         shown = [(_shown(task, example),) for example in examples[:: max(len(examples) // _RANGED, 1)]]
-        cheap = replace(part, graph=with_grouped_columns(quantized(part.graph, shown, _ROUNDED)))
-        exact, rounded = (
-            self._scored(card, {PART: it}, images[:_COMPARED]).precision.ap50 or 0 for it in (part, cheap)
-        )
-        kept = exact - rounded < MOST_AP50_LOST
-        record = {"int8": kept, "ap50_lost_to_int8": exact - rounded}
-        return replace(card, preprocessing=card.preprocessing | record), cheap if kept else part
+
+        def ap50(graph: bytes) -> float:
+            return self._scored(card, {PART: replace(part, graph=graph)}, images[:_COMPARED]).precision.ap50 or 0
+
+        graphs = (with_grouped_columns(quantized(part.graph, shown, modules)) for modules in _ROUNDED)
+        graph, lost = cheapest(graphs, part.graph, ap50)
+        record = {"int8": graph != part.graph, "ap50_lost_to_int8": lost}
+        return replace(card, preprocessing=card.preprocessing | record), replace(part, graph=graph)
 
     def _calibrated(self, card: Card, parts: dict[str, Part], images: list[Annotated], rate: float) -> Card:
         raw = self._scored(card, parts, images)

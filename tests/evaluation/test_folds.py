@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from rayscreen.evaluation.folds import assign_folds, link
+from rayscreen.evaluation.folds import assign_folds, drawn, link
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -27,3 +27,12 @@ def test_no_fold_is_empty(sizes):
 
 def test_a_copy_of_a_scan_joins_the_people_it_is_labelled_as():
     assert link(["a", "a", "b", "b", "c"], ["s1", "s2", "s3", "s2", "s4"]).tolist() == [0, 0, 0, 0, 1]
+
+
+@pytest.mark.parametrize("held_out", [0, 60, 900])
+def test_a_draw_takes_the_first_pool_first_and_has_every_class_of_a_sorted_set(held_out):
+    pools = [[(side, 3 * at // size, at) for at in range(size)] for side, size in enumerate((held_out, 900))]
+    taken = drawn(pools, 400)
+    sides, classes, _ = np.transpose(taken)
+    assert len(set(taken)) == 400 and (sides == 0).sum() == min(held_out, 400)
+    assert np.bincount(classes).min() > 100

@@ -1,8 +1,11 @@
 """Folds that keep groups whole and share every label out evenly."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from typing import TypeVar
 
 import numpy as np
+
+Item = TypeVar("Item")
 
 
 def link(*keys: Sequence[Hashable]) -> np.ndarray:
@@ -48,3 +51,9 @@ def hold_out(labels: np.ndarray, groups: np.ndarray, share: float) -> np.ndarray
         return np.zeros(len(groups), bool)
     fold_of = assign_folds(labels, numbers, min(max(round(1 / share), 2), numbers.max() + 1), seed=0)
     return fold_of == fold_of.max()  # the first folds get the largest groups
+
+
+def drawn(pools: Iterable[Sequence[Item]], count: int) -> list[Item]:
+    """From each pool in turn, until there are that many. By lot, since data sets are often sorted by class."""
+    rng = np.random.default_rng(0)
+    return [pool[at] for pool in pools for at in rng.permutation(len(pool))][:count]

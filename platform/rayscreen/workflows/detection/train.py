@@ -17,6 +17,7 @@ from rayscreen.detection.metrics import Scored, headlines
 from rayscreen.detection.screener import calibrated_detections
 from rayscreen.detection.task import DetectionTask
 from rayscreen.detection.views import Framing, View, network_input
+from rayscreen.evaluation.folds import drawn
 from rayscreen.evaluation.summary import Summary, percent
 from rayscreen.models.columns import with_grouped_columns
 from rayscreen.models.export import export
@@ -105,7 +106,8 @@ class DetectorTraining(ABC):
         )
         part = _exported(task, outcome.weights)
         if settings.int8:
-            card, part = self._cheaper(card, part, task, [it.image for it in validated + trained if it.image.labels])
+            sides = ([it.image for it in side if it.image.labels] for side in (validated, trained))
+            card, part = self._cheaper(card, part, task, drawn(sides, _COMPARED))
         parts = {PART: part}
         card = self._calibrated(card, parts, [it.image for it in validated], settings.false_alarm_rate)
         omissions = Omissions(listed.omissions.rejected + unreadable, problems=leaks + listed.omissions.problems)
@@ -117,12 +119,12 @@ class DetectorTraining(ABC):
         return measure(open_detector(draft.url), Labelled(images, {}, Omissions())).scored
 
     def _cheaper(self, card: Card, part: Part, task: DetectionTask, images: list[Annotated]) -> tuple[Card, Part]:
-        """Validation images come first, and training images make up the number that so small a loss needs."""
+        """Validation `images` come first, and training images make up the number that so small a loss needs."""
         examples = task.cropper.examples
         shown = [(_shown(task, example),) for example in examples[:: max(len(examples) // _RANGED, 1)]]
 
         def ap50(graph: bytes) -> float:
-            return self._scored(card, {PART: replace(part, graph=graph)}, images[:_COMPARED]).precision.ap50 or 0
+            return self._scored(card, {PART: replace(part, graph=graph)}, images).precision.ap50 or 0
 
         graphs = (with_grouped_columns(quantized(part.graph, shown, modules)) for modules in _ROUNDED)
         graph, lost = cheapest(graphs, part.graph, ap50)

@@ -14,6 +14,7 @@ import rayscreen
 from rayscreen import boxes
 from rayscreen.carrier.simulator.scenes import scene
 from rayscreen.io.images import read_picture
+from rayscreen.models.device import tensors_of
 from support import dicos_bytes, json_lines
 from support import rayscreen as command
 
@@ -192,6 +193,19 @@ def test_training_keeps_copies_together_and_resumes_and_fine_tunes(cli, fit_here
         shutil.copy(path, tmp_path / "val")
     printed = cli(*tune, "--from", tmp_path / "model", "--val", tmp_path / "val")
     assert "1 images have near-duplicates in training" in printed.err
+
+
+def test_a_narrow_detector_trains_is_rebuilt_and_passes_its_width_on(cli, fit_here, encoder, few_bags, tmp_path):
+    settings = {"size": 128, "augmentation": {"crop": 64, "crops_per_image": 2}, "int8": False}
+    for name, width, options in (("narrow", 0.5, ()), ("tuned", 1, ("--from", tmp_path / "narrow"))):
+        (config := tmp_path / "width.yaml").write_text(json.dumps(settings | {"width": width}))
+        cli("train", "baggage", few_bags, tmp_path / name, "--config", config, "--epochs", 1, *options)
+    screener, bag = rayscreen.load(tmp_path / "tuned"), next(few_bags.glob("*.jpg"))
+    weights = tensors_of(screener.model.part("detector"))
+    assert len(weights["trunk.backbone.layer4.1.conv1.weight"]) == 256
+    (exported,) = screener.detect([bag])
+    screener.prepare("detect", "cpu")
+    assert screener.detect([bag])[0].found.scores[0] == pytest.approx(exported.found.scores[0], abs=1e-3)
 
 
 def test_deep_grey_images_on_a_black_belt_train_and_screen(cli, fit_here, few_bags, tmp_path):

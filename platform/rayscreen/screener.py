@@ -8,6 +8,7 @@ from typing import Any
 
 from rayscreen.config import require
 from rayscreen.io.errors import InputError, Outage
+from rayscreen.models import cores
 from rayscreen.models.folder import ModelFolder
 from rayscreen.models.runtime import Networks
 from rayscreen.results import Finding, ModelRef, Result
@@ -42,7 +43,7 @@ class Screener(ABC):
         self.threshold = card.operating_point.threshold if threshold is None else threshold
         self._networks, self.gpu = Networks(model), gpu
         self._allow_simulated = allow_simulated
-        self.map: Callable[..., Iterable[Any]] = map  # over the pieces of one item's work; a server may spread them
+        self.map: Callable[..., Iterable[Any]] = cores.spread  # over the pieces of one item's work
 
     @property
     @abstractmethod

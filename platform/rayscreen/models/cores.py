@@ -1,8 +1,10 @@
 """How this process's cores are divided: among items at once, or within one network."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from typing import Any
 
 import cv2
 
@@ -19,6 +21,13 @@ def allowed() -> int:
     """For one item. Ray sets OMP_NUM_THREADS to an actor's CPUs."""
     threads = os.environ.get("OMP_NUM_THREADS", "")
     return max((int(threads) if threads.isdecimal() else usable()) // _at_once, 1)
+
+
+def spread(function: Callable[[Any], Any], pieces: Iterable[Any], cores: int | None = None) -> list[Any]:
+    """`map` over the pieces of one item's work, on that many cores or else on those allowed."""
+    threads = min(cores or allowed(), MOST_THREADS)
+    with ThreadPoolExecutor(threads) as pool:
+        return list((pool.map if threads > 1 else map)(function, pieces))
 
 
 @contextmanager

@@ -14,6 +14,8 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read on import; ONNX Runtime otherw
 
 import onnxruntime
 
+_SMALL_BYTES = 4 * 2**20  # such a graph's layers are over before a second thread has woken
+
 Function = Callable[..., Sequence[np.ndarray]]
 Rebuild = Callable[[str, Collection[str]], Any]  # from a part and its weights' names to an untrained torch module
 
@@ -21,7 +23,7 @@ Rebuild = Callable[[str, Collection[str]], Any]  # from a part and its weights' 
 class Network:
     def __init__(self, graph: bytes) -> None:
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = cores.allowed()
+        options.intra_op_num_threads = 1 if len(graph) < _SMALL_BYTES else cores.allowed()
         options.add_session_config_entry("session.force_spinning_stop", "1")  # others run between calls
         options.log_severity_level = 3
         self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])

@@ -5,8 +5,8 @@ import logging
 import pickle
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 from typing import Any, SupportsIndex
 
@@ -58,7 +58,6 @@ class StageWorker:
         self._stage, self._device = stage, device
         self._loaded: dict[bytes, Screener] = {}
         self.busy_since: float | None = None
-        self._spare_cores = ThreadPoolExecutor(min(cores.usable(), cores.MOST_THREADS))
         self._prepared(served)
 
     def run(self, items: Sequence[tuple[bytes, Any]], alone: bool = False) -> list[Any]:
@@ -76,7 +75,7 @@ class StageWorker:
     def _run(self, served: bytes, items: list[Any]) -> Sequence[Any]:
         try:
             screener = self._prepared(served)
-            screener.map = self._spare_cores.map if self._alone else map
+            screener.map = partial(cores.spread, cores=cores.usable() if self._alone else 1)
             return screener.stages[self._stage].run([bytes(it) if isinstance(it, Chunks) else it for it in items])
         except Exception as error:
             if len(items) > 1:

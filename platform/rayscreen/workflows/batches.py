@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from functools import partial
 from typing import TypeVar
 
 from rayscreen.distributed import cluster
@@ -42,7 +41,7 @@ def run_each(
     """
     if not items:
         return
-    on_ray, many = partial(map_on_actors, start, reads=reads, writes=writes, gpu=gpu), len(items) > few
+    many = len(items) > few
     wanted = cluster.is_joined() or cluster.is_private_by_request()
     at_once = wanted or (cluster.is_named() and (many or gpu)) or (many and gpu)
     with progress.track(title, len(items)) as report:
@@ -52,14 +51,20 @@ def run_each(
                 for done, output in enumerate(outputs, start=1):
                     report(done)
                     yield output
-        early: dict[int, Output] = {}
-        passed_on = 0
-        for count, (index, output) in enumerate(on_ray(items[done:]) if done < len(items) else (), start=done + 1):
-            early[index] = output
-            report(count)
-            while passed_on in early:
-                yield early.pop(passed_on)
-                passed_on += 1
+        if done < len(items):
+            finished = map_on_actors(start, items[done:], reads=reads, writes=writes, gpu=gpu)
+            yield from _in_order(finished, lambda count: report(done + count))
+
+
+def _in_order(finished: Iterable[tuple[int, Output]], report: progress.Report) -> Iterator[Output]:
+    early: dict[int, Output] = {}
+    passed_on = 0
+    for count, (index, output) in enumerate(finished, start=1):
+        early[index] = output
+        report(count)
+        while passed_on in early:
+            yield early.pop(passed_on)
+            passed_on += 1
 
 
 def _on_threads(

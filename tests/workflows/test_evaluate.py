@@ -1,10 +1,12 @@
 import json
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from rayscreen.body.labels import ZoneTable, read_labels
+from rayscreen.body.zones.store import CropStore
 
 
 def test_a_small_model_beats_a_constant_on_unseen_people_and_score_agrees(cli, model, unseen, tmp_path):
@@ -45,6 +47,18 @@ def test_scans_and_their_store_give_the_same_figures_with_inconclusives_counted(
     assert (from_scans["scans"], from_scans["inconclusive"], len(from_scans["without_scan"])) == (5, 2, 45)
     report = (tmp_path / "report.html").read_text()
     assert "<script" not in report and "&lt;script&gt;alert(1)" in report
+
+
+@pytest.mark.parametrize("place", ["s3://gone", "gs://gone", "https://gone.invalid"])
+def test_a_store_is_evaluated_without_asking_the_hosts_of_its_scans(cli, model, few, tmp_path, monkeypatch, place):
+    cli("preprocess", few, tmp_path / "store")
+    moved = [
+        replace(it, source=f"{place}/{it.id}.aps") for it in CropStore.open(str(tmp_path / "store")).whole_entries()
+    ]
+    monkeypatch.setattr(CropStore, "whole_entries", lambda _: moved)
+    monkeypatch.setattr("rayscreen.body.sizes.read_truth", pytest.fail)
+    metrics = json.loads(cli("evaluate", model, tmp_path / "store", "--json").out)
+    assert (metrics["simulated_scans"], metrics["sizes"]) == (3, {})
 
 
 def test_a_report_needs_no_usable_scan(cli, model, few, tmp_path):

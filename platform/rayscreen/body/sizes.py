@@ -11,6 +11,7 @@ from rayscreen.body.geometry import PIXEL_MM, ZONES
 from rayscreen.body.metrics import Scored
 from rayscreen.body.simulator.scans import read_truth
 from rayscreen.evaluation.metrics import found_by_size
+from rayscreen.io import storage
 from rayscreen.io.errors import InputError
 
 SIZES_CM2 = {"small": (0, 125), "medium": (125, 225), "large": (225, math.inf)}
@@ -30,7 +31,9 @@ def threat_areas_cm2(scan_url: str) -> np.ndarray:
 
 def by_size(scored: Scored, simulated: Sequence[str | None]) -> dict[str, dict[str, Any]]:
     """`simulated` has the URL of each scan that is. It is empty if no threat's size is known."""
-    areas = np.array([threat_areas_cm2(url) if url else np.full(len(ZONES), np.nan) for url in simulated])
+    areas, urls = np.full(scored.labels.shape, np.nan), list(filter(None, simulated))
+    if urls:
+        areas[[bool(url) for url in simulated]] = storage.each(threat_areas_cm2, urls, urls[0])
     known = scored.labels & scored.screened[:, None] & np.isfinite(areas)
     found = scored.probabilities[known] >= scored.threshold
     return found_by_size(found, areas[known], SIZES_CM2) if known.any() else {}

@@ -35,7 +35,8 @@ class Measured:
     ids: list[str]
     table: ZoneTable
     scored: Scored
-    simulated: list[str | None]  # the URL of each scan that is
+    simulated: int
+    truths: list[str | None]  # the URL of each scan whose truth may be looked for
     seen: int  # scans that the model was trained on, under any name
     omissions: Omissions
 
@@ -50,7 +51,8 @@ def measure(
         store = _matching_store(data, screener, scanner)
         entries, table, omissions = match_labels(store.whole_entries(), table, data)
         ids, digests = [entry.id for entry in entries], [entry.digest for entry in entries]
-        results, urls = list(_classify_each(screener, store, entries)), [entry.source for entry in entries]
+        results = list(_classify_each(screener, store, entries))
+        urls = [it.source if storage.is_local(it.source) else "" for it in entries]  # nobody named a source's host
     else:
         scans, table, omissions = match_labels(sorted(find_data_set(data), key=lambda scan: scan.id), table, data)
         urls = [scan.url for scan in scans]
@@ -66,8 +68,8 @@ def measure(
     )
     trained = {*model.card.data["folds"], *model.card.data.get("digests", ())}
     seen = sum(not trained.isdisjoint(names) for names in zip(ids, digests))
-    simulated = [url if result.simulated_input else None for url, result in zip(urls, results)]
-    return Measured(ids, table, scored, simulated, seen, omissions)
+    truths = [url if url and result.simulated_input else None for url, result in zip(urls, results)]
+    return Measured(ids, table, scored, sum(result.simulated_input for result in results), truths, seen, omissions)
 
 
 def _screen_one(screener: BodyScreener, scan: ScanPath) -> tuple[Result, str]:
@@ -108,8 +110,8 @@ def evaluate_scans(
     people = {person_digest(measured.table.people[scan]) for scan in measured.ids if scan in measured.table.people}
     metrics |= {
         "model": {"id": card.id, "simulated": card.simulated},
-        "sizes": by_size(measured.scored, measured.simulated),
-        "simulated_scans": sum(map(bool, measured.simulated)),
+        "sizes": by_size(measured.scored, measured.truths),
+        "simulated_scans": measured.simulated,
         "seen_in_training": measured.seen,
         "people_seen_in_training": len(people.intersection(card.data.get("person_digests", ()))),
     }

@@ -39,7 +39,14 @@ def _predictions(url: str) -> object:
 
 _FRAMES = np.zeros((16, 83, 64), np.uint16)
 _VOC = voc.document("a.png", (40, 60), [Box("gun", (5, 6, 30, 31), angle=20)])
-_YOLO = {"a.txt": b"0 0.5 0.5 0.2 0.2\n1 0.1 0.1 0.3 0.1 0.2 0.4\n", "data.yaml": b"nc: 2\nnames: [gun, knife]\n"}
+_YOLO = {
+    "a.txt": b"0 0.5 0.5 0.2 0.2\n1 0.1 0.1 0.3 0.1 0.2 0.4\n",
+    "data.yaml": b"nc: 2\ntrain: .\nnames: [gun, knife]\n",
+}
+_CVAT = (
+    b'<annotations><image name="a.png" width="60" height="40"><box label="gun" xtl="5" ytl="6" xbr="30" ybr="19" '
+    b'rotation="20"/><polygon label="gun" points="35,6;50,9;40,31"/></image></annotations>'
+)
 _IMAGES = {"images": [{"id": 0, "file_name": "a.png", "height": 40, "width": 60}]}
 _BOX = {"image_id": 0, "category_id": 3, "bbox": [5, 6, 20, 20], "iscrowd": 0, "keypoints": [9, 9, 2] * 17}
 _COCO = json.dumps(_IMAGES | {"categories": [{"id": 3, "name": "gun"}], "annotations": [_BOX]}).encode()
@@ -63,6 +70,9 @@ KINDS: dict[str, tuple[Callable[[str], object], dict[str, bytes]]] = {
     "yolo": (_boxes, _YOLO),
     "yolo names": (_boxes, dict(reversed(_YOLO.items()))),
     "opixray": (_boxes, {"a.txt": b"a.png Folding_Knife 5 6 30 31\r\n"}),
+    "cvat": (_boxes, {"annotations.xml": _CVAT}),
+    "labelme": (_boxes, {"a.json": b'{"shapes": [{"label": "gun", "points": [[5, 6], [30, 9], [20, 31]]}]}'}),
+    "groups": (_boxes, {"groups.csv": b"image,group\na.png,monday\n", "a.xml": _VOC}),
     "results": (
         _predictions,
         {"p.json": b'[{"image_id": "a", "category_id": 1, "bbox": [5, 6, 20, 20], "score": 0.5}]', "a.xml": _VOC},

@@ -93,7 +93,7 @@ def random_boxes(rng: np.random.Generator, count: int, span: float = 100) -> np.
     return np.hstack([corners, corners + rng.uniform(span / 10, span / 2, (count, 2))])
 
 
-def dicos_bytes(pixels: np.ndarray, photometric: str = "MONOCHROME2", bits: int = 16) -> bytes:
+def dicos_bytes(pixels: np.ndarray, photometric: str = "MONOCHROME2", bits: int = 16, **attributes: object) -> bytes:
     from pydicom import Dataset, uid
     from pydicom.dataset import FileMetaDataset
 
@@ -101,5 +101,6 @@ def dicos_bytes(pixels: np.ndarray, photometric: str = "MONOCHROME2", bits: int 
     dataset.file_meta = FileMetaDataset()
     dataset.SOPClassUID, dataset.SOPInstanceUID = uid.DICOSDigitalXRayImageStorageForPresentation, uid.generate_uid()
     dataset.set_pixel_data(pixels, photometric, bits)
+    dataset.update(attributes)
     dataset.save_as(buffer, enforce_file_format=True)
     return buffer.getvalue()

@@ -337,7 +337,7 @@ def check(data: Location, *, labels: Location | None = None, executor: ExecutorN
     Parameters
     ----------
     data
-        Images with boxes in VOC, COCO, YOLO or OPIXray form, plain images, pairs, scans, or a crop store.
+        Images with boxes in any of the formats that training takes, plain images, pairs, scans, or a crop store.
     labels
         For scans, the label file. By default labels.csv among them.
     """

@@ -170,6 +170,19 @@ def test_calibrate_meets_its_target_and_silences_other_classes(cli, bag_model, b
     assert not (tmp_path / "no").exists()
 
 
+def test_a_dicos_image_of_a_type_that_the_model_does_not_know_is_inconclusive(bag_model, samples):
+    pixels, screener = (
+        np.asarray(Image.open(samples["baggage"]["clear"])),
+        rayscreen.load(bag_model, allow_unproven=True),
+    )
+    results = {
+        name: screener.screen(dicos_bytes(pixels, "RGB", 8, ImageType=["ORIGINAL", name]))
+        for name in ("INTENSITY", "HIGH ENERGY", "LOW ENERGY", "ZEFF")
+    }
+    assert results.pop("INTENSITY").decision == "clear"
+    assert all(it.decision == "inconclusive" and name.lower() in it.reason for name, it in results.items())
+
+
 def test_check_reports_counts_faults_and_near_duplicates(cli, few_bags):
     first, second, *_ = sorted(few_bags.glob("*.jpg"))
     Image.open(first).save(few_bags / "copy.png")

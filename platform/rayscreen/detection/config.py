@@ -1,11 +1,12 @@
 """Settings that all detector training methods share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from rayscreen.artifacts.card import Card
 from rayscreen.config import from_plain
 from rayscreen.errors import require
+from rayscreen.io.dicos import INTENSITY
 from rayscreen.training.schedule import Schedule
 
 
@@ -63,3 +64,4 @@ class DetectorPreprocessing:
     """What every detector's card has under `preprocessing`. A lane's subclass adds how it sees its images."""
 
     classes: tuple[str, ...]
+    image_types: tuple[str, ...] = field(default=(INTENSITY,), kw_only=True)  # that it was trained or calibrated on

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -39,6 +39,7 @@ class Measured:
     simulated: list[bool]
     digests: list[str]
     readings: list[tuple[Readings, bool]]  # of each image that could be read, with whether it holds a threat
+    image_types: set[str]
     omissions: Omissions
 
 
@@ -73,11 +74,11 @@ def measure(screener: DetectionScreener, data: Labelled, executor: Executor) -> 
             gpu=screener.gpu,
         )
     )
-    predictions = [prediction for prediction, _, _ in outputs]
+    predictions = [output.prediction for output in outputs]
     scored = ScoredDetections(
         (*screener.classes, *others),
         (*screener.point.alarm_classes, *alarming(others)),
-        [replace(image, height=size[0], width=size[1]) for image, (_, size, _) in zip(data.images, outputs)],
+        [replace(image, height=output.height, width=output.width) for image, output in zip(data.images, outputs)],
         [prediction.found for prediction in predictions],
         np.array([prediction.inconclusive_reason is None for prediction in predictions]),
         screener.threshold,
@@ -92,18 +93,29 @@ def measure(screener: DetectionScreener, data: Labelled, executor: Executor) -> 
     return Measured(
         scored,
         [prediction.simulated for prediction in predictions],
-        [image_digest for *_, image_digest in outputs],
+        [output.digest for output in outputs],
         [(found.readings, not clear) for found, clear in zip(predictions, scored.clear) if found.readings],
+        {output.image_type for output in outputs if output.image_type},
         omissions,
     )
 
 
-def _look(screener: DetectionScreener, url: str) -> tuple[ImagePrediction, tuple[int, ...], str]:
-    """Return the prediction for an image, its size (0 by 0 if it cannot be read) and its digest."""
+class _Screened(NamedTuple):
+    """An image's prediction, with what is known of the image if it could be read."""
+
+    prediction: ImagePrediction
+    height: int = 0
+    width: int = 0
+    digest: str = ""
+    image_type: str = ""
+
+
+def _look(screener: DetectionScreener, url: str) -> _Screened:
     (prediction,) = screener.detect([url])
-    if prediction.picture is None:
-        return prediction, (0, 0), ""
-    return replace(prediction, picture=None), prediction.picture.pixels.shape[:2], digest(prediction.picture.pixels)
+    if (picture := prediction.picture) is None:
+        return _Screened(prediction)
+    height, width, _ = picture.pixels.shape
+    return _Screened(replace(prediction, picture=None), height, width, digest(picture.pixels), picture.image_type)
 
 
 def evaluate_boxes(
@@ -129,12 +141,11 @@ def evaluate_boxes(
             first, *rest = report.sections(card, scored, metrics)
             title = f"{card.lane.capitalize()} screening with {card.id}"
             write_report(out, evaluation, title, [first, *audit.sections(card, metrics), *rest], _TREATMENT)
-            doubted = ~scored.reliable & (scored.image_scores < scored.threshold)
             rows = [
-                (image.id, image.url, found, bool(doubt))
-                for image, found, doubt in zip(scored.images, scored.found, doubted)
+                (image.id, image.url, found, bool(is_inconclusive), image.categories or images.categories)
+                for image, found, is_inconclusive in zip(scored.images, scored.found, scored.inconclusive)
             ]
-            write_predictions(storage.join(out, _PREDICTIONS), rows, scored.names, images.categories)
+            write_predictions(storage.join(out, _PREDICTIONS), rows, scored.names)
     return evaluation
 
 
@@ -158,12 +169,14 @@ def calibrate_on(screener: DetectionScreener, images: Labelled, target: Target, 
         replace(measured.omissions, unusable=[]),
         fit_envelope(screener, measured.readings, scored.lone_threats(), executor),
         outside=float(np.mean(scored.reliable & ~measured.scored.reliable)),
+        preprocessing={"image_types": sorted(measured.image_types)},
     )
 
 
 def score_boxes(truth: Labelled, predictions: str, threshold: float) -> Evaluation:
     """Measure a file of COCO results against labelled images."""
-    found, reliable, names, strangers = read_predictions(predictions, truth.images, truth.categories)
-    scored = ScoredDetections(names, alarming(names), truth.images, found, reliable, threshold)
+    read = read_predictions(predictions, truth.images, truth.categories)
+    scored = ScoredDetections(read.names, alarming(read.names), truth.images, read.found, read.conclusive, threshold)
     metrics = scored.metrics()
-    return Evaluation(metrics, Summary(headlines(metrics)), replace(truth.omissions, unlabelled=strangers), scored.rows)
+    omissions = replace(truth.omissions, unlabelled=read.unknown_ids, problems=read.problems + truth.omissions.problems)
+    return Evaluation(metrics, Summary(headlines(metrics)), omissions, scored.rows)

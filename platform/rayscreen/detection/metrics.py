@@ -43,14 +43,18 @@ def _mean(values: np.ndarray) -> float | None:
 def average_precision(
     truths: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray]], found: Sequence[Detections], classes: int
 ) -> Precision:
-    """Return COCO's precision-recall curves. An image's truth is its boxes, their classes and their crowd flags."""
+    """Return COCO's precision-recall curves.
+
+    An image's truth is its boxes, their classes and their crowd flags. A crowd of class -1 is one of every class.
+    """
 
     def data_set(images: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray]], key: str) -> COCO:
         entries = [
             {"image_id": image, "category_id": int(kind), "bbox": [*box[:2].tolist(), *boxes.sides(box).tolist()]}
             | {"area": float(boxes.area(box)), "iscrowd": 0, key: value.item()}
             for image, columns in enumerate(images)
-            for box, kind, value in zip(*columns)
+            for box, given, value in zip(*columns)
+            for kind in (range(classes) if given < 0 else [given])
         ]
         return COCO(
             {
@@ -90,8 +94,9 @@ class Matched:
             free = overlaps[alarm] * (found_at == 0)
             if free.max(initial=0) >= OVERLAP:
                 found_at[free.argmax()] = max(alarms.scores[alarm], np.finfo(float).tiny)
-        shared = boxes.intersection(alarms.xyxy[:, None], image.xyxy[dangerous])
-        smaller = np.minimum(boxes.area(alarms.xyxy)[:, None], boxes.area(image.xyxy[dangerous]))
+        regions = np.vstack([image.xyxy[dangerous], image.ignored])
+        shared = boxes.intersection(alarms.xyxy[:, None], regions)
+        smaller = np.minimum(boxes.area(alarms.xyxy)[:, None], boxes.area(regions))
         return cls(threats, found_at, alarms, ~(shared > 0.5 * smaller).any(axis=1))
 
 
@@ -115,7 +120,7 @@ class ScoredDetections:
     @cached_property
     def precision(self) -> Precision:
         """Return the precision-recall curves over all images."""
-        truths = [(image.xyxy, image.classes(self.names), image.crowd) for image in self.images]
+        truths = [image.truth(self.names) for image in self.images]
         return average_precision(truths, self.found, len(self.names))
 
     @cached_property
@@ -130,9 +135,16 @@ class ScoredDetections:
 
     @cached_property
     def clear(self) -> np.ndarray:
-        """Return a mask of the images that have no label of an alarming class."""
+        """Return a mask of the images that have no label of an alarming class, and no region that may hide one."""
         alarming = {name.casefold() for name in self.alarm_classes}
-        return np.array([alarming.isdisjoint(map(str.casefold, image.labels)) for image in self.images])
+        return np.array(
+            [alarming.isdisjoint(map(str.casefold, image.labels)) and not len(image.ignored) for image in self.images]
+        )
+
+    @property
+    def inconclusive(self) -> np.ndarray:
+        """Return a mask of the images that neither alarm nor can be called clear."""
+        return ~self.reliable & (self.image_scores < self.threshold)
 
     def scores(self, is_evidence: np.ndarray) -> Scores:
         """Return the scores that set and validate a threshold. `is_evidence` is a mask over the images."""
@@ -157,7 +169,8 @@ class ScoredDetections:
     def metrics(self) -> dict[str, Any]:
         """Return the metrics at the threshold. No image is dropped: a threat in an unreadable one is a miss."""
         found, alarmed = self.threat_scores >= self.threshold, self.image_scores >= self.threshold
-        inconclusive = ~self.reliable & ~alarmed
+        inconclusive = self.inconclusive
+        threatened = np.array([len(match.threats) > 0 for match in self.matched])
         pairs = list(zip(self.images, self.matched))
         kinds = np.concatenate([image.classes(self.names)[match.threats] for image, match in pairs])
         sizes = np.sqrt(np.concatenate([boxes.area(image.xyxy[match.threats]) for image, match in pairs]))
@@ -169,7 +182,7 @@ class ScoredDetections:
             "ap": self.precision.ap,
             "pd": rate(found),
             "pfa": rate(alarmed[self.clear & ~inconclusive]),
-            "image_pd": rate(alarmed[~self.clear & ~inconclusive]),
+            "image_pd": rate(alarmed[threatened & ~inconclusive]),
             "clear_stopped": rate((alarmed | inconclusive)[self.clear]),
             "false_alarms_per_image": rate(
                 np.array([(match.alarms.scores[match.false] >= self.threshold).sum() for match in self.matched])

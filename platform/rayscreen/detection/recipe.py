@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, ClassVar, cast
 
 import numpy as np
@@ -16,8 +17,9 @@ from rayscreen.artifacts.quantize import MOST_AP50_LOST, first_accurate, quantiz
 from rayscreen.artifacts.runtime import with_graph
 from rayscreen.detection.config import DetectorConfig, DetectorPreprocessing
 from rayscreen.detection.data.examples import FINER, Example
-from rayscreen.detection.data.preparation import Listed, Prepared, prepare, split
+from rayscreen.detection.data.preparation import Listed, Prepared, prepare
 from rayscreen.detection.data.sets import Labelled
+from rayscreen.detection.data.splitting import Grouping
 from rayscreen.detection.evaluation import Audit, measure
 from rayscreen.detection.inference import PART, disagreement
 from rayscreen.detection.metrics import ScoredDetections, headlines
@@ -27,7 +29,7 @@ from rayscreen.detection.views import Preprocessor, View, network_input
 from rayscreen.engine.outcomes import Omissions
 from rayscreen.engine.recipe import Recipe
 from rayscreen.engine.trials import fit_envelope
-from rayscreen.errors import require, some
+from rayscreen.errors import some
 from rayscreen.evaluation.calibration import can_measure, fit_calibration, threshold_for
 from rayscreen.evaluation.evidence import counts_as_evidence
 from rayscreen.evaluation.folds import drawn
@@ -89,15 +91,15 @@ class DetectorRecipe[Config: DetectorConfig](Recipe[Config]):
 
     def read_data(self) -> str:
         listed, parent = Listed.of(self.data, self.val, self.clear), self.parent
-        require(bool(alarming(listed.classes)), "the data's only class is person, which never alarms")
         self._preprocessor = self.preprocessor([image for image in listed.images if not image.clear])
         folder = self.run.work("images")
         self._prepared, unreadable = prepare(listed, self._preprocessor, self.inspect, folder, self.run.executor)
-        held, leaks = split(self._prepared, len(listed.classes), self.config, self.run.exhaustive_split)
-        self._trained = [prepared for prepared, is_held in zip(self._prepared, held) if not is_held]
-        self._validated = [prepared for prepared, is_held in zip(self._prepared, held) if is_held]
+        images, fingerprints = [item.image for item in self._prepared], [item.fingerprint for item in self._prepared]
+        shares = self.config.validation_share, self.config.clear_validation_share
+        trained, held, notes = Grouping(images, fingerprints, self.run.exhaustive_split).split(*shares)
+        self._trained, self._validated = (list(compress(self._prepared, side)) for side in (trained, held))
         left_out = listed.omissions
-        self.omissions = replace(left_out, rejected=left_out.rejected + unreadable, problems=leaks + left_out.problems)
+        self.omissions = replace(left_out, rejected=left_out.rejected + unreadable, problems=notes + left_out.problems)
 
         boxed = [prepared.example for prepared in self._validated if not prepared.image.clear]
         self._task = self.task(listed.classes, [prepared.example for prepared in self._trained], boxed)
@@ -105,7 +107,7 @@ class DetectorRecipe[Config: DetectorConfig](Recipe[Config]):
             self._task.start, self.reads = parent.url, [parent.card_url]
         self._task.choose_channels()
         self._task.network()  # so that bad weights are named before any worker starts
-        labelled = [(item.digest, item.image.labels, item.image.xyxy.tolist()) for item in self._prepared]
+        labelled = [(item.fingerprint.digest, item.image.labels, item.image.xyxy.tolist()) for item in self._prepared]
         return config.fingerprint([labelled, held.tolist(), parent and parent.part(PART).id(PART)])
 
     def fits(self) -> list[Fit]:
@@ -114,16 +116,15 @@ class DetectorRecipe[Config: DetectorConfig](Recipe[Config]):
     def export(self, outcomes: list[Checkpoint]) -> tuple[Card, dict[str, Part]]:
         task, images = self._task, self._prepared
         good = [(image.readings, bool(alarming(image.image.labels))) for image in images]
-        threat_area = float(np.median(np.concatenate([boxes.area(image.example.xyxy) for image in images]))) / FINER**2
+        areas = [boxes.area(image.example.xyxy[image.example.classes >= 0]) for image in images]
+        threat_area = float(np.median(np.concatenate(areas))) / FINER**2
+        stats, digests = [image.stats for image in images], [image.fingerprint.digest for image in images]
+        preprocessing = self.preprocessing(task.classes, self._preprocessor, stats, threat_area)
         card = self.card(
             outcomes,
             all(image.simulated for image in images if image.image.labels),
-            cast(
-                TrainingData, _counts(self._trained, self._validated) | {"digests": [image.digest for image in images]}
-            ),
-            preprocessing=self.preprocessing(
-                task.classes, self._preprocessor, [image.stats for image in images], threat_area
-            ),
+            cast(TrainingData, _counts(self._trained, self._validated) | {"digests": digests}),
+            preprocessing=replace(preprocessing, image_types=tuple(sorted({image.image_type for image in images}))),
             calibration=Calibration(),
             operating_point=OperatingPoint(0.5, "", alarming(task.classes), 0),
             envelope=fit_limits(self.screener.measures, good, {}),
@@ -178,10 +179,9 @@ class DetectorRecipe[Config: DetectorConfig](Recipe[Config]):
         calibration = _fit_calibration(raw)
         scored = replace(raw, found=[calibrated_detections(found, calibration) for found in raw.found])
         point = operating_point(scored, self.config.false_alarm_rate)
-        trained = {image.digest for image in self._trained}.union(
-            self.parent.card.data["digests"] if self.parent else ()
-        )
-        real = counts_as_evidence([image.simulated for image in images], [image.digest for image in images], trained)
+        trained = {image.fingerprint.digest for image in self._trained} | self.inherited_digests()
+        digests = [image.fingerprint.digest for image in images]
+        real = counts_as_evidence([image.simulated for image in images], digests, trained)
         return Runtime(calibration, scored.scores(real).validated(point)), replace(scored, threshold=point.threshold)
 
     def summarise(self, card: Card) -> Summary:
@@ -214,7 +214,7 @@ def _inheritance_notices(parent: ModelFolder, classes: Sequence[str], validated:
     kept, notices = {name.casefold() for name in classes}, []
     if lost := [name for name in parent.preprocessing(DetectorPreprocessing).classes if name.casefold() not in kept]:
         notices.append(f"The data has no {some(lost)}, so this model no longer finds that, as {parent.card.id} does.")
-    if seen := len(set(parent.card.data["digests"]).intersection(image.digest for image in validated)):
+    if seen := len(set(parent.card.data["digests"]).intersection(image.fingerprint.digest for image in validated)):
         notices.append(f"{parent.card.id} had seen {seen} of the validation images, which flatters these figures.")
     return notices
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from functools import partial
+from itertools import repeat
 
 from rayscreen.boxes import Detections
 from rayscreen.detection.pictures import draw
@@ -14,6 +15,7 @@ from rayscreen.errors import Problem
 from rayscreen.io import storage
 from rayscreen.io.annotations import pairing
 from rayscreen.io.annotations.predictions import write_predictions
+from rayscreen.io.annotations.records import Categories
 from rayscreen.io.images import FINDINGS, FINDINGS_SUFFIX, find_images, has_comment, write_image
 from rayscreen.io.outputs import claim_folder, require_replaceable
 from rayscreen.io.tables import write_table
@@ -80,8 +82,9 @@ class ImageScreening(Screening):
             write_table(out, columns, (row[: len(columns)] for result in results for row in _rows(result)))
         else:
             names, doubted = self.screener.classes, (result.decision == "inconclusive" for result in results)
-            images = zip(map(pairing.stem, self.inputs), self.inputs, self.found, doubted)
-            write_predictions(out, images, names, dict(enumerate(names, start=1)))
+            categories: Categories = dict(enumerate(names, start=1))
+            images = zip(map(pairing.stem, self.inputs), self.inputs, self.found, doubted, repeat(categories))
+            write_predictions(out, images, names)
 
 
 def _screen_one(screener: DetectionScreener, item: tuple[str, str | None]) -> tuple[Result, Detections]:

@@ -46,7 +46,8 @@ class DetectionScreener(Screener):
 
     def __init__(self, model: ModelFolder, **options: Any) -> None:
         super().__init__(model, **options)
-        self.classes = model.preprocessing(DetectorPreprocessing).classes
+        trained = model.preprocessing(DetectorPreprocessing)
+        self.classes, self.image_types = trained.classes, trained.image_types
 
     @abstractmethod
     def examine(self, pixels: np.ndarray) -> tuple[Detections, Readings, str | None]:
@@ -54,13 +55,15 @@ class DetectionScreener(Screener):
 
     def spoiler(self, threat: tuple[str, np.ndarray]) -> Spoiler:
         """Return a function that tries spoilt copies of the image at a URL, whose one threat has this box."""
-        pixels, box = read_picture(threat[0]).pixels, threat[1]
-        white = float(pixels.max())
+        picture, box = read_picture(threat[0]), threat[1]
+        pixels, white = picture.pixels, float(picture.pixels.max())
         plain = self.preprocessor.as_light(pixels / np.float32(white or 1))
 
         def trial(spoiling: Spoiling, degree: float, rng: np.random.Generator) -> Trial:
             spoilt = self.preprocessor.as_light(spoiling.apply(plain, box, degree, rng))
-            (prediction,) = self.detect([(spoilt.clip(0, 1) * white + 0.5).astype(pixels.dtype)])
+            prediction = self._detect_one(
+                replace(picture, pixels=(spoilt.clip(0, 1) * white + 0.5).astype(pixels.dtype))
+            )
             decision = decision_for(self.findings(prediction), prediction.inconclusive_reason)
             return Trial(decision, prediction.readings)
 
@@ -112,7 +115,7 @@ class DetectionScreener(Screener):
         alarms = found[np.isin(self.classes, self.point.alarm_classes)[found.classes] & (found.scores >= least)]
         return alarms[np.tril(boxes.iou(alarms.xyxy[:, None], alarms.xyxy) > 0.8, -1).sum(axis=1) == 0]
 
-    def _detect_one(self, source: Source) -> ImagePrediction:
+    def _detect_one(self, source: Source | Picture) -> ImagePrediction:
         name = name_of(source)
         try:
             picture = read_picture(source, self.max_pixels)
@@ -122,6 +125,9 @@ class DetectionScreener(Screener):
             found, readings, reason = self.examine(picture.pixels)
         except FloatingPointError as error:
             return ImagePrediction(name, inconclusive_reason=str(error), simulated=picture.simulated, picture=picture)
+        if picture.image_type not in self.image_types:
+            known = " and ".join(self.image_types)
+            reason = f"its image type is {picture.image_type}, and the model knows only {known} images"
         found = calibrated_detections(replace(found, xyxy=found.xyxy.round(1)), self.calibration)
         return ImagePrediction(name, found, reason, simulated=picture.simulated, picture=picture, readings=readings)
 

@@ -156,7 +156,7 @@ class DetectionTask(Task):
 
     def measure(self, predictions: np.ndarray) -> dict[str, float]:
         found = [Detections(rows[:, :4] * FINER, rows[:, 4], rows[:, 5].astype(int)) for rows in predictions]
-        truths = [(example.xyxy, example.classes.clip(0), example.classes < 0) for example in self.held_out]
+        truths = [(example.xyxy, example.classes, example.classes < 0) for example in self.held_out]
         precision = average_precision(
             truths, [detections[detections.scores > 0] for detections in found], len(self.classes)
         )

@@ -97,6 +97,10 @@ class Recipe[Config](ABC):
             **fields,
         )
 
+    def inherited_digests(self) -> set[str]:
+        """Return the digests of the inputs that the parent was trained on, if there is a parent."""
+        return set(self.parent.card.data["digests"] if self.parent else ())
+
     def require_same_network(self, settings: Config, keys: Sequence[str]) -> None:
         """Refuse a parent of another method, or one that differs in any of the `keys` that weights depend on."""
         if not (parent := self.parent):

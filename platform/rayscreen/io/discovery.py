@@ -9,6 +9,7 @@ from rayscreen.errors import InputError, Problem
 from rayscreen.io import storage
 from rayscreen.io.outputs import OWN_PREFIX
 
+GROUPS = "groups.csv"  # the table in which a user says which images belong on one side of a split
 START_BYTES = 512  # by which a file with an unknown name is judged
 
 # What operating systems, version control and rayscreen itself leave in a folder.
@@ -18,7 +19,8 @@ _CLUTTER = re.compile(
     re.IGNORECASE,
 )
 _SIDE_FILE = re.compile(
-    r"(readme|licen[cs]e)(\.\w+)?(\.(md|txt|rst))?|labels\.csv|pairs\.csv|person_keypoints\.json|data\.yaml|classes\.txt",
+    r"(readme|licen[cs]e)(\.\w+)?(\.(md|txt|rst))?"
+    r"|(labels|pairs|groups)\.csv|person_keypoints\.json|data\.yaml|classes\.txt",
     re.IGNORECASE,
 )
 _ANNOTATION_SUFFIXES = (".xml", ".txt", ".json")
@@ -65,7 +67,7 @@ def survey(root: str, kind: Kind) -> list[Folder]:
         folder = Folder(url, hidden, [], set(), [])
         for name in files:
             is_annotation = _suffix(name) in _ANNOTATION_SUFFIXES and _stem(name) in annotated
-            if name not in named and (is_annotation or _SIDE_FILE.fullmatch(name)):
+            if name not in named and (is_annotation or is_side_file(name)):
                 continue
             is_input = name in named or _may_be(kind, storage.join(url, name))
             (folder.inputs if is_input else folder.others).append(name)
@@ -73,6 +75,11 @@ def survey(root: str, kind: Kind) -> list[Folder]:
                 folder.doubtful.add(name)
         folders.append(folder)
     return folders
+
+
+def is_side_file(name: str) -> bool:
+    """Return whether a file of this name describes or labels the inputs around it."""
+    return bool(_SIDE_FILE.fullmatch(name))
 
 
 def _may_be(kind: Kind, url: str) -> bool:

@@ -4,7 +4,7 @@ import io
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 
@@ -13,7 +13,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageFile, ImageOps, PngImagePlugin
 
 from rayscreen.errors import InputError, Problem, errors_for_path
-from rayscreen.io import dicos, discovery, integrity, storage
+from rayscreen.io import dicos, discovery, integrity, storage, tiff
 
 SUFFIXES = (
     ".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".tif", ".tiff", ".bmp", ".webp", ".pnm", ".pbm", ".pgm", ".ppm", ".gif",
@@ -26,7 +26,7 @@ _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP", "PPM", "GIF")
 # Found in folders too, so that they get a result that names the cause.
 _UNREADABLE_SUFFIXES = (".heic", ".heif", ".avif", ".jxl", ".jp2", ".dng")
 _SIGNATURE = re.compile(
-    rb"\x89PNG|\xff\xd8\xff|II\*\0|MM\0\*|BM....\0{4}|RIFF....WEBP|GIF8[79]a|P[1-6]\s+[#0-9]", re.DOTALL
+    rb"\x89PNG|\xff\xd8\xff|II[*+]\0|MM\0[*+]|BM....\0{4}|RIFF....WEBP|GIF8[79]a|P[1-6]\s+[#0-9]", re.DOTALL
 )
 _COMPRESSED = (b"\x1f\x8b\x08", b"PK\x03\x04", b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
 
@@ -49,6 +49,7 @@ class Picture:
 
     pixels: np.ndarray  # (height, width, 3) RGB, uint8 or uint16
     simulated: bool = False
+    image_type: str = dicos.INTENSITY  # what its pixels measure, which only DICOS states
 
 
 @dataclass(frozen=True)
@@ -102,10 +103,13 @@ def read_image(url: str, check_size: Callable[[int, int], None]) -> np.ndarray:
 
     `check_size` is called with the height and width before any decoding.
     """
-    with errors_for_path(url), _opened(data := storage.read_bytes(url, MAX_FILE_BYTES)) as file:
-        check_size(file.height, file.width)
-        _checked_pixels(data, file)
-        return _upright(file)
+    with errors_for_path(url):
+        if (deep := _deep_tiff(data := storage.read_bytes(url, MAX_FILE_BYTES), check_size)) is not None:
+            return deep
+        with _opened(data) as file:
+            check_size(file.height, file.width)
+            _checked_pixels(data, file)
+            return _upright(file)
 
 
 def read_header(url: str) -> Header:
@@ -116,6 +120,12 @@ def read_header(url: str) -> Header:
             return Header(*read_picture(url).pixels.shape[:2])
         refuse_placeholder(start)
         stream.seek(0)
+        with tiff.deep_page(stream) if tiff.is_tiff(start) else nullcontext() as page:
+            if page is not None:
+                _check_size(*(size := (page.imagelength, page.imagewidth)))
+                turn = tiff.orientation(page)
+                return Header(*(size[::-1] if turn in SIDEWAYS_ORIENTATIONS else size), turn)
+        stream.seek(0)
         with _translated(), Image.open(stream, formats=_FORMATS) as file:
             _check_size(file.height, file.width)
             # Pillow's own method for a PNG would decode it all, in case the tag follows the pixels.
@@ -124,9 +134,11 @@ def read_header(url: str) -> Header:
             return Header(*(file.size if sideways else file.size[::-1]), turn)
 
 
-def read_picture(source: Source, max_pixels: int = MAX_PIXELS) -> Picture:
+def read_picture(source: Source | Picture, max_pixels: int = MAX_PIXELS) -> Picture:
     """Return an image as upright RGB for a detector. Transparent pixels become white."""
     check_size = partial(_check_size, limit=max_pixels)
+    if isinstance(source, Picture):
+        return source
     if isinstance(source, np.ndarray):
         return Picture(_as_rgb(source))
     if isinstance(source, Image.Image):
@@ -145,19 +157,41 @@ def read_picture(source: Source, max_pixels: int = MAX_PIXELS) -> Picture:
 
 def _decode(data: bytes, check_size: Callable[[int, int], None]) -> Picture:
     if dicos.is_dicos(data):
-        return Picture(_as_rgb(dicos.decode(data, check_size)))
+        stored, image_type = dicos.decode(data, check_size)
+        return Picture(_as_rgb(stored), image_type=image_type)
+    if (deep := _deep_tiff(data, check_size)) is not None:
+        return Picture(_as_rgb(deep))
     with _opened(data) as file:
         check_size(file.height, file.width)
         _require_one_image(file)
         simulated = _has_comment(file, SIMULATED)
         if (pixels := _checked_pixels(data, file)) is not None:
             return Picture(pixels, simulated)
-        if file.mode.startswith("RGB") and any(";16" in str(tile.args) for tile in file.tile):
+        if file.format == "PNG" and any(";16" in str(tile.args) for tile in file.tile):
             file.load()  # Pillow keeps only the high byte of deep colour, but it does name any damage
-            pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)[..., ::-1]
+            pixels = _turned_upright(_deep_png(data), file.getexif().get(ExifTags.Base.Orientation, 1))
         else:
             pixels = _upright(file, "RGBA" if file.has_transparency_data else "RGB")
         return Picture(_as_rgb(pixels), simulated)
+
+
+def _deep_tiff(data: bytes, check_size: Callable[[int, int], None]) -> np.ndarray | None:
+    """Return the upright pixels of a TIFF with over 8 bits a sample, or None for any other file."""
+    with tiff.deep_page(io.BytesIO(data)) if tiff.is_tiff(data) else nullcontext() as page:
+        return None if page is None else _turned_upright(tiff.decode(page, check_size), tiff.orientation(page))
+
+
+def _deep_png(data: bytes) -> np.ndarray:
+    """Return a 16-bit PNG's pixels as grey, RGB or RGBA."""
+    import imagecodecs
+
+    pixels = imagecodecs.png_decode(data)
+    return pixels[..., [0, 0, 0, 1]] if pixels.shape[2:] == (2,) else pixels
+
+
+def _turned_upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    pixels = pixels.swapaxes(0, 1) if orientation in SIDEWAYS_ORIENTATIONS else pixels
+    return pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
 
 
 def _require_one_image(file: Image.Image) -> None:

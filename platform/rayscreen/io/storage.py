@@ -23,12 +23,13 @@ _PARTIAL = ".partial-"
 PARTIAL_NAME = re.compile(r"\.partial-[0-9a-f]{32}")  # of a file that is still being written
 _SERVER_FAULTS = (errno.EIO, errno.EBUSY, getattr(errno, "EREMOTEIO", errno.EIO))
 _REQUESTS_AT_ONCE, _MANY = 32, 2000
+_LOCAL = LocalFileSystem()
 
 
 def _locate(url: Location) -> tuple[fsspec.AbstractFileSystem, str]:
     url = os.fspath(url)
     if is_local(url):
-        return LocalFileSystem(), os.path.abspath(os.path.expanduser(url.removeprefix("file://")))
+        return _LOCAL, absolute(url)
     try:
         return fsspec.url_to_fs(url, use_listings_cache=False)  # other processes write there too
     except (ValueError, ImportError) as error:
@@ -89,7 +90,7 @@ def is_local(url: str) -> bool:
 def absolute(url: Location) -> str:
     """Return a local path as an absolute path, and a remote URL unchanged."""
     url = os.fspath(url)
-    return _locate(url)[1] if is_local(url) else url
+    return os.path.abspath(os.path.expanduser(url.removeprefix("file://"))) if is_local(url) else url
 
 
 def resolved(url: str) -> str:
@@ -104,7 +105,8 @@ def join(url: Location, *names: str) -> str:
 
 def name(url: str) -> str:
     """Return the last component of a path or URL."""
-    return posixpath.basename(absolute(url).rstrip("/"))
+    last = url.rpartition("/")[2]
+    return last if last.strip(".") and last[0] != "~" else posixpath.basename(absolute(url).rstrip("/"))
 
 
 def parent(url: str) -> str:

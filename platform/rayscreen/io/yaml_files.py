@@ -34,7 +34,7 @@ def parse_yaml(text: str, repeated_keys: bool = False) -> Any:
     except InputError:
         raise
     except Exception as error:  # beside its own, PyYAML lets through those of a bad date, number or tag
-        raise InputError(f"is not valid YAML: {' '.join(str(error).split()):.300}") from None
+        raise InputError(f"is not valid YAML: {' '.join(str(error).split())}") from None
 
 
 def _nodes(root: Any) -> Iterator[yaml.Node]:

@@ -9,6 +9,7 @@ from rayscreen.config import override
 from rayscreen.detection.data.crops import Cutting
 from rayscreen.detection.data.examples import Example
 from rayscreen.io.annotations.reading import read_boxes
+from rayscreen.io.annotations.sets import Annotated
 from rayscreen.io.images import read_picture
 from rayscreen.lanes.baggage.adaptation import BaggageTask
 from rayscreen.lanes.baggage.config import PRESETS
@@ -83,3 +84,22 @@ def test_the_paper_preset_takes_training_steps(examples, tmp_path):
     for part in ("trunk.backbone.6.22.conv3", "rpn.cls_logits", "box_head.0.0.conv1", "classifier"):
         assert not torch.equal(before[f"network.{part}.weight"], outcome.weights[f"network.{part}.weight"])
     assert {"train_instance", "train_image", "train_consistency", "val_loss"} <= outcome.history[0].keys()
+
+
+def test_a_region_to_ignore_is_never_shown_as_background_however_it_is_turned_or_pasted(tmp_path):
+    """Only the region holds red, so any red in a crop must lie under a box of class -1."""
+    pixels = np.full((300, 300, 3), 200, np.uint8)
+    pixels[40:80, 40:100], pixels[110:220, 110:260] = 30, (200, 5, 5)
+    gun, region = np.array([[40.0, 40, 100, 80]]), np.array([[110.0, 110, 260, 220]])
+    image = Annotated("a", 0, 300, 300, gun, ("Gun",), np.zeros(1, bool), np.full(1, np.nan), region)
+    example = Example.write(str(tmp_path / "a"), pixels, image, NAMES, XrayPreprocessor(0.6))
+    config = override(PRESETS["fast"], {"augmentation": {"turned": 1, "pasted": 4, "colour": 0}})
+    cropper, seen = BaggageTask(config, NAMES, [example], []).cropper, 0
+    for seed in range(60):
+        crop = cropper(example, np.random.default_rng(seed))
+        is_red = crop.pixels[..., 0] > 3 * crop.pixels[..., 1]
+        seen += is_red.any()
+        for left, top, right, bottom in crop.objects.xyxy[crop.objects.classes < 0].reshape(-1, 4).round().astype(int):
+            is_red[max(top - 1, 0) : bottom + 1, max(left - 1, 0) : right + 1] = False
+        assert not is_red.any(), seed
+    assert seen > 30

@@ -67,6 +67,35 @@ def test_a_box_with_no_area_is_listed_and_left_out(tmp_path):
     assert len(found.photos) == 2 and "line 5" in found.problems[0].message
 
 
+@pytest.mark.parametrize(
+    ("cells", "corners"),
+    [
+        ("1,010;20;1,200;700", [1010, 20, 1200, 700]),
+        ("900;20;1.200;700", [900, 20, 1200, 700]),
+        ("1,010.5;20.25;1,200;700", [1010.5, 20.25, 1200, 700]),
+        ("1.010,5;20,25;1.200;700", [1010.5, 20.25, 1200, 700]),
+        ("1,010;20,5;9,200;700", [1.01, 20.5, 9.2, 700]),
+        ("1.010;20;120;700", [1.01, 20, 120, 700]),
+        ("41,500;20;150,250;700", [41.5, 20, 150.25, 700]),
+    ],
+)
+def test_a_mark_for_thousands_is_told_from_a_decimal_one(cells, corners, tmp_path):
+    (photo,) = read(tmp_path, f"{HEADER.replace(',', ';')}\n1.jpg;{cells};10;40;30;50;gun;1").photos
+    assert photo.people.tolist() == [corners]
+
+
+@pytest.mark.parametrize(("shift", "pairs"), [(6, 1), (12, 2)])
+def test_a_held_pair_that_hico_det_boxed_again_for_another_verb_is_no_negative(shift, pairs, tmp_path):
+    boxes = [[10, 10, 110, 210], [100, 100, 130, 120], [100 + shift, 100, 130 + shift, 120]]
+    listed = {
+        "file_name": "1.jpg",
+        "annotations": [{"bbox": box, "category_id": 1} for box in boxes],
+        "hoi_annotation": [{"subject_id": 0, "object_id": at, "category_id": verb} for at, verb in ((1, 37), (2, 115))],
+    }
+    (tmp_path / "test_hico.json").write_text(json.dumps([listed]))
+    assert read_pair_set(str(tmp_path / "test_hico.json"), "test").photos[0].listed.sum() == pairs
+
+
 def test_both_forms_of_hico_det_give_the_same_holds(tmp_path):
     rider, again, walker, horse = [10, 10, 60, 110], [11, 10, 61, 111], [200, 10, 250, 110], [20, 60, 150, 200]
     name = "HICO_train2015_00000001.jpg"

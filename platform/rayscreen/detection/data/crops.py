@@ -35,6 +35,8 @@ class Objects:
         xyxy, linear = example.xyxy[which], matrix[:, :2]
         reach = linear * boxes.sides(xyxy)[:, None, :]  # (objects, new axis, old axis)
         squares = (reach**2).sum(-1)[:, None] + 2 * _SLANTS[:, None] * reach.prod(-1)[:, None]
+        ignored = example.classes[which] < 0
+        squares[ignored] = np.abs(reach[ignored]).sum(-1)[:, None] ** 2  # Such a region keeps even its corners.
         centres = boxes.centres(xyxy) @ linear.T + matrix[:, 2]
         radians = np.radians(example.angles[which])
         x, y = linear @ np.stack([np.cos(radians), np.sin(radians)])
@@ -151,8 +153,8 @@ class Cropper(ABC):
 
     def cut(self, example: Example, rng: np.random.Generator, objects: bool = True) -> Crop:
         """Return a crop around one of the example's objects, or at a random spot if it has none or `objects` is off."""
-        if objects and len(example.xyxy):
-            box = example.xyxy[rng.integers(len(example.xyxy))]
+        if objects and len(boxed := example.xyxy[example.classes >= 0]):
+            box = boxed[rng.integers(len(boxed))]
             matrix = self.placement(boxes.centres(box), boxes.sides(box), rng)
         else:
             matrix = self.placement(self.spot(example, rng), np.zeros(2), rng)
@@ -190,8 +192,9 @@ class Cropper(ABC):
         one of the crop's threats.
         """
         left, top, right, bottom = window = Cutting.window_for(box, self.margin, donor.shape[0], donor.shape[1])
-        others = donor.xyxy[(np.arange(len(donor.xyxy)) != own) & (donor.classes != self.person)]
-        if boxes.area(box) < 4 or (boxes.intersection(window, others) > 0.15 * boxes.area(others)).any():
+        others = (np.arange(len(donor.xyxy)) != own) & (donor.classes != self.person)
+        allowed = np.where(donor.classes < 0, 0, 0.15) * boxes.area(donor.xyxy)  # An ignored region may hide a threat.
+        if boxes.area(box) < 4 or (boxes.intersection(window, donor.xyxy) > allowed)[others].any():
             return None
         present = objects.xyxy[objects.classes != self.person, 0]
         for _ in range(4):

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -10,10 +11,22 @@ from rayscreen.detection.views import resized
 from rayscreen.evaluation.folds import components
 
 _SIDE = 24
-_ALIKE = 0.75  # the correlation from which two thumbnails are near-duplicates
+ALIKE = 0.75  # the correlation from which two thumbnails are near-duplicates
 _ROWS_AT_ONCE = 256
 _MOST_EXHAUSTIVE = 4096  # images, up to which comparing all pairs is as fast as the forest
 _TREES, _BRANCHES, _LEAF = 24, 16, 256
+
+
+class Fingerprint(NamedTuple):
+    """What copies and near-duplicates of an image are recognised by."""
+
+    digest: str
+    thumbnail: np.ndarray
+
+    @classmethod
+    def of(cls, pixels: np.ndarray) -> Fingerprint:
+        """Return the fingerprint of a decoded image."""
+        return cls(digest(pixels), thumbnail(pixels))
 
 
 def digest(pixels: np.ndarray) -> str:
@@ -59,7 +72,7 @@ def near_duplicates(thumbnails: np.ndarray, exhaustive: bool = False) -> np.ndar
 
 def _links(thumbnails: np.ndarray, groups: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """Return the (2, pairs) groups that a near-duplicate pair among these images joins."""
-    alike = similarities(thumbnails[rows], thumbnails[columns]) >= _ALIKE
+    alike = similarities(thumbnails[rows], thumbnails[columns]) >= ALIKE
     row, column = np.nonzero(alike & (groups[rows, None] != groups[columns]) & (rows[:, None] < columns))
     links = np.stack([groups[rows[row]], groups[columns[column]]])
     if len(row) <= len(columns):

@@ -21,7 +21,7 @@ class Example:
     dtype: str
     white_level: float
     xyxy: np.ndarray
-    classes: np.ndarray  # -1 for a crowd
+    classes: np.ndarray  # -1 for a region to ignore
     angles: np.ndarray
     clear: bool  # one of the unlabelled threat-free images
 
@@ -32,10 +32,11 @@ class Example:
         """Preprocess an image, write its raw pixels to `url`, and return the example. Boxes out of view are dropped."""
         view = preprocessor.view(pixels, FINER)
         storage.write(url, view.pixels.tobytes(), private=True, durable=False)
-        xyxy = boxes.clip(view.inward(image.xyxy), *view.pixels.shape[:2])
-        classes, seen = np.where(image.crowd, -1, image.classes(names)), boxes.area(xyxy) > 0
+        xyxy, classes, crowd = image.truth(names)
+        xyxy, classes = boxes.clip(view.inward(xyxy), *view.pixels.shape[:2]), np.where(crowd, -1, classes)
+        angles, seen = np.append(image.angles, np.full(len(image.ignored), np.nan)), boxes.area(xyxy) > 0
         shape, dtype = view.pixels.shape, view.pixels.dtype.name
-        return cls(url, shape, dtype, view.white_level, xyxy[seen], classes[seen], image.angles[seen], image.clear)
+        return cls(url, shape, dtype, view.white_level, xyxy[seen], classes[seen], angles[seen], image.clear)
 
     def rows(self, top: int = 0, bottom: int | None = None) -> np.ndarray:
         """Read and return only the pixel rows from `top` to `bottom`, by default all of them."""

@@ -1,25 +1,22 @@
-"""Preparation of a user's images as training examples, split so that near-duplicates stay together."""
+"""Preparation of a user's images as training examples."""
 
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from rayscreen.detection.config import DetectorConfig
-from rayscreen.detection.data.duplicates import digest, near_duplicates, thumbnail
+from rayscreen.detection.data.duplicates import Fingerprint
 from rayscreen.detection.data.examples import Example
 from rayscreen.detection.data.sets import clear_images, merged
 from rayscreen.detection.views import Preprocessor, View
 from rayscreen.engine.executor import Executor
-from rayscreen.engine.outcomes import Omissions, leak_problems
-from rayscreen.errors import InputError, Problem, require
-from rayscreen.evaluation.folds import hold_out
+from rayscreen.engine.outcomes import Omissions
+from rayscreen.errors import InputError, Problem
 from rayscreen.io import storage
 from rayscreen.io.annotations.reading import read_boxes
-from rayscreen.io.annotations.sets import Annotated
+from rayscreen.io.annotations.sets import Annotated, alarming
 from rayscreen.io.images import read_picture
 from rayscreen.screening.envelope import Readings
 
@@ -48,10 +45,19 @@ class Listed:
         threat_free, not_images = clear_images(clear, found.clear)
         images = [image for image in merged(images, threat_free) if image.split != "test"]
         labels = {label.casefold(): label for image in reversed(images) for label in image.labels}
-        if not any(not crowd for image in images if image.split != "val" for crowd in image.crowd):
-            raise InputError("has no box to train on, outside any validation or test split", data)
+        if why := why_untrainable(images):
+            raise InputError(why, data)
         omissions = Omissions(rejected, problems=problems, skipped=skipped + not_images)
         return cls(images, tuple(labels[key] for key in sorted(labels)), omissions)
+
+
+def why_untrainable(images: Sequence[Annotated]) -> str | None:
+    """Return why no detector can be trained on a data set's labels, or None if one can."""
+    trained = [image for image in images if image.split not in ("val", "test")]
+    labels = [label for image in trained for label, crowd in zip(image.labels, image.crowd) if not crowd]
+    if not labels:
+        return "has no box to train on, outside any validation or test split"
+    return None if alarming(labels) else "has no class to train on but person, which never alarms"
 
 
 @dataclass(frozen=True)
@@ -60,9 +66,9 @@ class Prepared:
 
     image: Annotated
     example: Example
-    digest: str
-    thumbnail: np.ndarray
+    fingerprint: Fingerprint
     simulated: bool
+    image_type: str
     readings: Readings
     stats: Any  # the statistics that the lane's out-of-distribution detector learns from
 
@@ -79,13 +85,20 @@ def prepare(
     work = partial(_prepare_one, listed.classes, preprocessor, inspect)
     done = list(executor.map("Preparing", lambda: work, items, reads=[image.url for image in listed.images]))
     prepared = [outcome for outcome in done if isinstance(outcome, Prepared)]
-    boxed = {item.digest: item.image for item in prepared if item.image.labels}
-    for item in prepared:
-        if item.image.clear and item.digest in boxed:
-            raise InputError(
-                f"is among the clear images, but is {boxed[item.digest].url}, which has a box", item.image.url
-            )
+    if faults := boxed_among_clear([item.image for item in prepared], [item.fingerprint for item in prepared]):
+        raise InputError(faults[0].message, faults[0].file)
     return prepared, [outcome for outcome in done if isinstance(outcome, Problem)]
+
+
+def boxed_among_clear(images: Sequence[Annotated], fingerprints: Sequence[Fingerprint]) -> list[Problem]:
+    """Return a problem for each clear image that has the very pixels of one with a box."""
+    digests = [fingerprint.digest for fingerprint in fingerprints]
+    boxed = {digest: image.url for image, digest in zip(images, digests) if image.labels}
+    return [
+        Problem(image.url, f"is among the clear images, but is {boxed[digest]}, which has a box")
+        for image, digest in zip(images, digests)
+        if image.clear and digest in boxed
+    ]
 
 
 def _prepare_one(
@@ -103,31 +116,4 @@ def _prepare_one(
     example = Example.write(url, pixels, image, classes, preprocessor)
     view = preprocessor.view(pixels)
     readings, stats = preprocessor.measure(view, pixels), inspect(view, pixels)
-    return Prepared(image, example, digest(pixels), thumbnail(pixels), picture.simulated, readings, stats)
-
-
-def split(
-    prepared: list[Prepared], classes: int, settings: DetectorConfig, exhaustive: bool
-) -> tuple[np.ndarray, list[Problem]]:
-    """Return a mask of the held-out images, and problems if the user's own split has near-duplicates on both sides."""
-    groups = near_duplicates(np.array([item.thumbnail for item in prepared]), exhaustive)
-    clear = np.array([item.image.clear for item in prepared])
-    given = np.array([item.image.split == "val" for item in prepared])
-    held, settled = given.copy(), np.zeros(len(prepared), bool)
-    for kind, share in ((~clear, settings.validation_share), (clear, settings.clear_validation_share)):
-        if not given[kind].any():
-            follows = kind & np.isin(groups, groups[settled])
-            held[follows] = np.isin(groups[follows], groups[settled & held])
-            free = np.flatnonzero(kind & ~follows)
-            labels = [np.bincount(prepared[at].example.classes + 1, minlength=classes + 1)[1:] for at in free]
-            held[free] = hold_out(np.reshape(labels, (-1, classes)), groups[free], share, exhaustive)
-        settled |= kind
-    has_box = np.array([(item.example.classes >= 0).any() for item in prepared], bool)
-    require(
-        bool((held & ~clear).any() and (~held & has_box).any()),
-        f"training needs readable boxed images on both sides of its split, and has {has_box.sum()} in "
-        f"{len(set(groups[has_box]))} groups of near-duplicates",
-    )
-    trained = Counter(groups[~held])
-    leaks = [item.image.url for item, group, mine in zip(prepared, groups, given) if mine and trained[group]]
-    return held, leak_problems(leaks)
+    return Prepared(image, example, Fingerprint.of(pixels), picture.simulated, picture.image_type, readings, stats)

@@ -1,12 +1,13 @@
 """The boxed and the clear images that a command was given."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rayscreen.engine.outcomes import Omissions
 from rayscreen.errors import InputError, Problem
 from rayscreen.io import storage
 from rayscreen.io.annotations.reading import read_boxes
+from rayscreen.io.annotations.records import Categories
 from rayscreen.io.annotations.sets import Annotated
 from rayscreen.io.images import find_images, is_image
 
@@ -16,7 +17,7 @@ class Labelled:
     """Images to measure on, with the data's categories and a record of what was left out."""
 
     images: list[Annotated]
-    categories: dict[int | str, str]
+    categories: Categories
     omissions: Omissions
 
     def labels(self) -> list[str]:
@@ -42,6 +43,8 @@ def merged(boxed: list[Annotated], clear: list[Annotated]) -> list[Annotated]:
     for image in boxed:
         if image.url in urls and image.labels:
             raise InputError(f"has a {image.labels[0]} box, but is also among the clear images", image.url)
+    groups = {image.url: image.group for image in boxed}
+    clear = [replace(image, group=image.group or groups.get(image.url)) for image in clear]
     return [image for image in boxed if image.url not in urls] + clear
 
 

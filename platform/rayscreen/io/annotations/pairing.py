@@ -1,4 +1,4 @@
-"""Match annotations to their images, and images to the splits of a data set."""
+"""Match annotations to their images."""
 
 import posixpath
 import re
@@ -8,11 +8,26 @@ from collections.abc import Iterable
 
 from rayscreen.errors import InputError
 from rayscreen.io import storage
-from rayscreen.io.annotations.records import MAX_FILE_BYTES
 from rayscreen.io.images import is_image
 
 _SPLIT = re.compile(r"(?<![a-z])(train(?:val|ing)?|val(?:id|idation)?|test(?:ing)?)(?![a-z])")
-_NAMES = {"tr": "train", "va": "val", "te": "test"}
+_SPLITS = {"tr": "train", "va": "val", "te": "test"}
+
+
+def split_in(name: str) -> str | None:
+    """Return `train`, `val` or `test` if a name or a relative path has a word for that split, or else None."""
+    found = _SPLIT.search(name.lower())
+    return _SPLITS[found[1][:2]] if found else None
+
+
+def split_of_folder(url: str, root: str) -> str | None:
+    """Return the split that a file's folders below `root` are named for, if any."""
+    return split_in(posixpath.dirname(url.removeprefix(root)))
+
+
+def labels_folder(folder: str) -> str:
+    """Return where Ultralytics looks for the labels of a folder's images: its last `images` becomes `labels`."""
+    return "/labels/".join(f"{folder}/".rsplit("/images/", 1)).removesuffix("/")
 
 
 def stem(name: str) -> str:
@@ -33,10 +48,18 @@ class Images:
 
     def __init__(self, urls: Iterable[str]) -> None:
         self.by_stem: dict[str, list[str]] = defaultdict(list)
+        self._by_place: dict[tuple[str, str], list[str]] = defaultdict(list)
         for url in urls:
-            self.by_stem[stem(url)].append(url)
+            name, folder = stem(url), posixpath.dirname(url)
+            self.by_stem[name].append(url)
+            for place in {folder, labels_folder(folder)}:
+                self._by_place[place, name].append(url)
 
-    def meant(self, image: str, file: str, root: str) -> str | None:
+    def in_place(self, image: str, file: str) -> list[str]:
+        """Return the images of that name that lie beside the annotation `file`, or where YOLO's layout has them."""
+        return [] if "/" in image else self._by_place.get((posixpath.dirname(file), stem(image)), [])
+
+    def meant(self, image: str, file: str, root: str, subset: str = "") -> str | None:
         """Return the URL of the image that the annotation in `file` refers to, or None if there is none.
 
         If several images have that stem, the one whose path is most like the annotation's wins. A tie raises
@@ -47,35 +70,14 @@ class Images:
             return (
                 url.endswith(f"/{image}"),
                 len(_folders(url) & (_folders(file) | _folders(image))),
-                split_named(url, root) == split_named(file, root, whole=True),
+                split_of_folder(url, root) == split_in(subset or file.removeprefix(root)),
                 posixpath.dirname(url) == posixpath.dirname(file),
                 "image" in storage.name(posixpath.dirname(url)).lower(),  # and not VOC's masks
             )
 
-        urls = self.by_stem.get(stem(image), [])
+        urls = self.in_place(image, file) or self.by_stem.get(stem(image), [])
         if len(urls) > 1:
             urls = sorted(urls, key=likeness, reverse=True)
             if likeness(urls[0]) == likeness(urls[1]):
                 raise InputError(f"could mean {urls[0]} or {urls[1]}")
         return urls[0] if urls else None
-
-
-def split_named(url: str, root: str, whole: bool = False) -> str | None:
-    """Return `train`, `val` or `test` if a folder below `root` is named for that split, or else None.
-
-    With `whole`, the file's own name counts too.
-    """
-    inner = url.removeprefix(root).lower()
-    found = _SPLIT.search(inner if whole else posixpath.dirname(inner))
-    return _NAMES[found[1][:2]] if found else None
-
-
-def listed_splits(files: list[str]) -> dict[str, str]:
-    """Return the split of each image stem that VOC's ImageSets/Main lists."""
-    lists = {storage.stem(url): url for url in files if storage.parent(url).endswith("ImageSets/Main")}
-    return {
-        stem(line.strip()): _NAMES[split[:2]]
-        for split in ("trainval", "train", "val", "test")
-        if split in lists
-        for line in storage.read_text(lists[split], MAX_FILE_BYTES).splitlines()
-    }

@@ -7,6 +7,7 @@ import numpy as np
 
 from rayscreen.errors import InputError, Problem, some
 from rayscreen.io.annotations.pairing import stem
+from rayscreen.io.annotations.records import Categories
 
 PERSON = "person"  # the class that never alarms
 
@@ -33,7 +34,10 @@ class Annotated:
     labels: tuple[str, ...] = ()
     crowd: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))
     angles: np.ndarray = field(default_factory=lambda: np.zeros(0))  # degrees, or NaN
+    ignored: np.ndarray = field(default_factory=lambda: np.zeros((0, 4)))  # regions that may hold any unboxed object
+    categories: Categories = field(default_factory=dict)  # how its annotation file numbers the classes
     split: str | None = None
+    group: str | None = None  # the user's name for images that belong on one side of a split
     spoilt: bool = False  # all its boxes were left out, so it is not known to be clear either
     clear: bool = False  # one of the threat-free images that come with no annotations
 
@@ -47,6 +51,12 @@ class Annotated:
         folded = [name.casefold() for name in names]
         return np.array([folded.index(label.casefold()) for label in self.labels], int)
 
+    def truth(self, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the boxes, their classes and their crowd flags. An ignored region follows as a crowd of class -1."""
+        count = len(self.ignored)
+        classes, crowd = np.append(self.classes(names), np.full(count, -1)), np.append(self.crowd, np.ones(count, bool))
+        return np.vstack([self.xyxy, self.ignored]), classes, crowd
+
 
 @dataclass(frozen=True)
 class BoxSet:
@@ -56,11 +66,15 @@ class BoxSet:
     format: str
     images: list[Annotated]
     clear: list[Annotated]  # from a subfolder named clear, clear_train, clear_val or clear_test
-    categories: dict[int | str, str]  # what predictions call each class
     problems: list[Problem]  # what was left out or assumed
     rejected: list[Problem]  # files that could not be read
     faults: list[Problem]  # labels that nothing may be trained or measured on
     skipped: list[Problem]  # files that are neither images nor annotations
+
+    @property
+    def categories(self) -> Categories:
+        """Return what predictions call each class, in an image that has no annotation file of its own."""
+        return self.images[0].categories if self.images else {}
 
     def sound(self) -> BoxSet:
         """Return the set with only its usable images. Raise `InputError` if it has faulty labels or no such image."""

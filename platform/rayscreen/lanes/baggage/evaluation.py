@@ -65,7 +65,7 @@ def calibrate(
     earlier, learnt = screener.model.preprocessing(BaggagePreprocessing).familiarity, OODDetector.learn(stats, 0)
     # Threats are as large as before, and a few images teach no test of scale.
     familiarity = replace(learnt, most_opaque=earlier.most_opaque, scales=learnt.scales or earlier.scales)
-    return replace(chosen, preprocessing={"familiarity": to_plain(familiarity)})
+    return replace(chosen, preprocessing=chosen.preprocessing | {"familiarity": to_plain(familiarity)})
 
 
 def _stats(preprocessor: XrayPreprocessor, url: str) -> ImageStats:

@@ -10,6 +10,7 @@ import numpy as np
 from rayscreen import boxes
 from rayscreen.errors import InputError, errors_for_path
 from rayscreen.io.annotations import coco, pairing
+from rayscreen.io.annotations.documents import read_json
 from rayscreen.lanes.carrier.pairs import Photo
 
 _CONFIDENT = 0.3  # the paper's alpha
@@ -90,7 +91,7 @@ def read_poses(url: str) -> Poses:
     """Read a file of COCO person keypoints. COCO-WholeBody's hand keypoints are used where they are given."""
     poses: Poses = defaultdict(list)
     with errors_for_path(url):
-        document = coco.read_json(url)
+        document = read_json(url)
         try:
             stems = {coco.key(image["id"]): pairing.stem(image["file_name"]) for image in document["images"]}
             for person in document["annotations"]:

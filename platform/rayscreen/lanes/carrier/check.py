@@ -19,7 +19,8 @@ def check(data: str, executor: Executor) -> Checked | None:
         return None
     found = read_pair_set(data, "train")
     if any_present(found.photos):
-        rejected, groups, alike = compare([Annotated(photo.url, photo.name, 0, 0) for photo in found.photos], executor)
+        compared = compare([Annotated(photo.url, photo.name, 0, 0) for photo in found.photos], executor)
+        rejected, groups, alike = compared.rejected, compared.groups, compared.problems
     else:
         rejected, groups, alike = [], [], [Problem(found.url, "has no photos; a model can learn from its boxes alone")]
     classes = Counter(name.casefold() for photo in found.photos for name in photo.names)

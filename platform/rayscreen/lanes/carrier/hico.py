@@ -1,17 +1,21 @@
 """HICO-DET's annotations for the verb "hold": its own anno_bbox.mat, or the JSON lists that PPDM made of it."""
 
 import io
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
 
+from rayscreen import boxes
 from rayscreen.errors import InputError, errors_for_path
 from rayscreen.io import storage
-from rayscreen.io.annotations.coco import MAX_FILE_BYTES, read_json
+from rayscreen.io.annotations import foreign
+from rayscreen.io.annotations.documents import MAX_FILE_BYTES, read_json
 from rayscreen.lanes.carrier.pairs import Pair, PairSet, gather
 
 _HOLD = 37  # of the JSON's verbs, numbered from 1
 _SAME = 0.7  # each interaction was boxed afresh, so one person has several boxes
+_MATCHING = 0.5  # the IoU at which HICO-DET itself takes two boxes for one
 
 
 def read_hico(url: str, split: str) -> PairSet:
@@ -25,8 +29,23 @@ def read_hico(url: str, split: str) -> PairSet:
         except InputError:
             raise
         except Exception as error:  # of SciPy's reader, or of any field that is missing
-            raise InputError(f"is not in HICO-DET's layout ({error!r:.80})") from None
-    return gather(url, "hico-det", pairs, _images_folder(url, pairs[0].image if pairs else ""), _SAME, any_wins=True)
+            raise InputError(foreign.described(url) or f"is not in HICO-DET's layout ({error!r:.80})") from None
+    folder = _images_folder(url, pairs[0].image if pairs else "")
+    return gather(url, "hico-det", _without_false_negatives(pairs), folder, _SAME, any_wins=True)
+
+
+def _without_false_negatives(pairs: list[Pair]) -> list[Pair]:
+    """Leave out each negative that matches a held pair on both boxes, since it is that pair under another verb."""
+    held = defaultdict(list)
+    for pair in pairs:
+        if pair.value:
+            held[pair.image].append((pair.person, pair.object))
+
+    def is_held(pair: Pair) -> bool:
+        overlaps = boxes.iou(np.array((pair.person, pair.object)), np.reshape(held[pair.image], (-1, 2, 4)))
+        return bool((overlaps >= _MATCHING).all(axis=1).any())
+
+    return [pair for pair in pairs if pair.value or not is_held(pair)]
 
 
 def _from_mat(url: str, split: str) -> Iterator[Pair]:

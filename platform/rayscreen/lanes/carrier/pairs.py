@@ -1,5 +1,6 @@
 """Photos with their people, their objects, and who holds what."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -14,6 +15,7 @@ from rayscreen.io.tables import number, read_table, write_table
 CORNERS = tuple(f"{box}_{corner}" for box in ("person", "object") for corner in ("x1", "y1", "x2", "y2"))
 MAX_BOXES = 500  # of people, and of objects, in one photo
 SAME = 0.98  # the IoU from which two boxes of a table are one, written with other rounding
+_THOUSANDS = re.compile(r"[1-9]'[0-9]{3}([.,][0-9]+)?")
 _WORDS = {"yes": 1.0, "no": 0.0}
 
 
@@ -80,6 +82,7 @@ def read_pairs(url: str, column: str = "carried") -> list[Pair]:
     pairs = []
     for line, row in read_table(url, ["image", *CORNERS, column]):
         values = []
+        row |= _without_thousands_marks({key: row[key] for key in CORNERS})
         for key in (*CORNERS, column):
             try:
                 values.append(
@@ -99,6 +102,21 @@ def read_pairs(url: str, column: str = "carried") -> list[Pair]:
         image, name = row["image"].replace("\\", "/").removeprefix("./"), class_name(row.get("object")) or "object"
         pairs.append(Pair(image, tuple(values[:4]), tuple(values[4:8]), name, values[8], line))
     return pairs
+
+
+def _without_thousands_marks(cells: dict[str, str]) -> dict[str, str]:
+    """Return a row's corners with "1,010" or "1.010" as 1010, where that cannot mean a little over one pixel.
+
+    It cannot if it is a box's right or bottom edge, and no other corner in the row has that mark as its decimal one.
+    """
+    cells = dict(cells)
+    for mark in ",.":
+        marked = {key for key, cell in cells.items() if mark in cell}
+        if all(_THOUSANDS.fullmatch(cells[key].replace(mark, "'")) for key in marked):
+            for key in marked:
+                if f"{key[:-1]}2" in marked:
+                    cells[key] = cells[key].replace(mark, "")
+    return cells
 
 
 def write_pairs(url: str, pairs: Iterable[Pair], column: str) -> None:

@@ -2,8 +2,10 @@
 
 from rayscreen.errors import InputError
 from rayscreen.io import storage
+from rayscreen.io.annotations import foreign
+from rayscreen.io.tables import has_columns
 from rayscreen.lanes.carrier.hico import read_hico
-from rayscreen.lanes.carrier.pairs import PairSet, read_table_set
+from rayscreen.lanes.carrier.pairs import CORNERS, PairSet, read_table_set
 
 TABLE, KEYPOINTS = "pairs.csv", "person_keypoints.json"
 _IN_A_FOLDER = {
@@ -28,4 +30,8 @@ def read_pair_set(data: str, split: str) -> PairSet:
     url = pairs_file(data, split)
     if url is None:
         raise InputError(f"is not a table of pairs, HICO-DET's annotations, or a folder with a {TABLE}", data)
-    return read_hico(url, split) if storage.suffix(url) in (".mat", ".json") else read_table_set(url)
+    if storage.suffix(url) in (".mat", ".json"):
+        return read_hico(url, split)
+    if not has_columns(url, CORNERS) and (cause := foreign.described(url)):
+        raise InputError(cause, url)
+    return read_table_set(url)

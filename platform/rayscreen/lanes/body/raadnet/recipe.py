@@ -153,7 +153,7 @@ class RaadNetRecipe(Recipe[RaadNetConfig]):
         probabilities = calibrated(logits, calibration)
         point = operating_point(truth, probabilities, self.config.false_alarm_rate)
         scored = ScoredZones(truth > 0, probabilities, np.ones(len(truth), bool), point.threshold)
-        trained = set(self.parent.card.data["digests"] if self.parent else ())
+        trained = self.inherited_digests()
         real = counts_as_evidence([entry.simulated for entry in entries], [entry.digest for entry in entries], trained)
         return Runtime(calibration, scored.scores(real).validated(point)), scored
 

@@ -44,7 +44,7 @@ def on_simulator(work: Path, variant: str, seed: int) -> dict:
     changes = settings(variant, seed, 0.8 * BAGS) | {"validation_share": 0.2, "clear_validation_share": 0.05}
     model = train_here("baggage", bags, work / f"simulator-{variant}-{seed}", "fast", changes)
     screener = open_detector(model.url)
-    scored = measure(screener, labelled_images(str(bags), None)).scored
+    scored = measure(screener, labelled_images(str(bags))).scored
     threshold = threshold_for(scored.image_scores[scored.clear], FALSE_ALARMS)
     metrics = replace(scored, threshold=threshold).metrics()
     return {

@@ -11,6 +11,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
+from rayscreen import detection
 from rayscreen.environment import temporary_environ
 from rayscreen.errors import accepted_options, refuse_options, require
 from rayscreen.io import progress
@@ -33,6 +34,8 @@ if TYPE_CHECKING:
     from rayscreen.service.ray_serve.main import Serving
 
 Location = str | os.PathLike[str]
+Locations = Location | Sequence[Location] | None
+Renamings = Mapping[str, str] | Sequence[str]
 ExecutorName = Literal["auto", "local", "ray"]
 Refine = Literal["ransac", "vpose", "none"]
 
@@ -110,8 +113,7 @@ def screen(
     from rayscreen.lanes.loading import lane_of
 
     screener = load(model, **options)
-    paths = [os.fspath(path) for path in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
-    require(bool(paths), "name at least one file or folder to screen")
+    require(bool(paths := _texts(inputs)), "name at least one file or folder to screen")
     lane = lane_of(screener.model)
     kind = lane.screening.load()
     screening = kind(screener, paths, _text(out), overwrite, **_options(kind, lane.inputs, pictures=pictures))
@@ -121,7 +123,7 @@ def screen(
 
 def train(
     method: str,
-    data: Location,
+    data: Location | Sequence[Location],
     out: Location,
     *,
     preset: str = "fast",
@@ -133,7 +135,7 @@ def train(
     workers: int = 1,
     gpu: bool | None = None,
     executor: ExecutorName = "auto",
-    **options: Location | None,
+    **options: Locations | Renamings,
 ) -> Trained:
     """Train a model, and write it to the folder `out`.
 
@@ -141,6 +143,8 @@ def train(
     ----------
     method
         One of raadnet, pose, vpose, baggage, firearm and carrier.
+    data
+        What the method trains on. baggage and firearm also take a list of data sets.
     out
         The model folder to write.
     preset
@@ -160,7 +164,7 @@ def train(
     gpu
         Give each worker a GPU. By default it gets one wherever there are GPUs.
     options
-        The method's own, such as `clear`, `val` and `from_`, which `rayscreen train METHOD --help` lists.
+        The method's own, such as `clear`, `classes`, `val` and `from_`, which `rayscreen train METHOD --help` lists.
     """
     from dataclasses import replace
 
@@ -168,10 +172,12 @@ def train(
 
     with temporary_environ(defaults=_TORCH_SWITCHES):
         recipe, hardware = find_method(method).recipe.load(), Hardware(workers, gpu)
-        own, run = _options(recipe, f"`train {method}`", **options), _run(out, preset, config, overrides, epochs)
-        with _executor(executor, [data, options.get("clear")], hardware) as chosen:
+        require(bool(sets := _texts(data) + _texts(options.pop("data_", None))), "name the data to train on")
+        own = _options(recipe, f"`train {method}`", data_=sets[1:], **options)
+        run = _run(out, preset, config, overrides, epochs)
+        with _executor(executor, sets + _texts(options.get("clear")), hardware) as chosen:
             run = replace(run, resume=resume, overwrite=overwrite, hardware=hardware, executor=chosen)
-            return recipe(os.fspath(data), run, **own).train()
+            return recipe(sets[0], run, **own).train()
 
 
 def training_config(
@@ -182,7 +188,7 @@ def training_config(
     config: Mapping[str, Any] | Location | None = None,
     overrides: Mapping[str, Any] | None = None,
     epochs: int | None = None,
-    **options: Location | None,
+    **options: Locations | Renamings,
 ) -> dict[str, Any]:
     """Return the whole config that `train` would start with, given the same arguments. Only `pose` looks at `data`."""
     from rayscreen.config import to_plain
@@ -197,7 +203,8 @@ def evaluate(
     *,
     out: Location | None = None,
     threshold: float | None = None,
-    clear: Location | None = None,
+    clear: Locations = (),
+    classes: Renamings = (),
     keypoints: Location | None = None,
     labels: Location | None = None,
     scanner: Location | None = None,
@@ -215,7 +222,9 @@ def evaluate(
     threshold
         Alarm from this score, in the place of the model's own threshold.
     clear
-        For images, a folder of threat-free ones.
+        For images, one or more folders of threat-free ones.
+    classes
+        For images, classes of the data to rename or merge, each as OLD=NEW.
     keypoints
         For pairs, COCO person keypoints for the hand baselines. By default person_keypoints.json beside the pairs.
     labels
@@ -230,8 +239,8 @@ def evaluate(
 
     folder = ModelFolder.open(model)
     measure, what = lane_of(folder).evaluate.load(), f"a {folder.card.lane} model"
-    own = _options(measure, what, clear=clear, keypoints=keypoints, labels=labels, scanner=scanner)
-    with _executor(executor, [data, clear]) as chosen:
+    own = _options(measure, what, clear=clear, classes=classes, keypoints=keypoints, labels=labels, scanner=scanner)
+    with _executor(executor, [data, *_texts(clear)]) as chosen:
         return measure(folder, os.fspath(data), chosen, out=_text(out), overwrite=overwrite, threshold=threshold, **own)
 
 
@@ -243,7 +252,8 @@ def calibrate(
     pd: float | None = None,
     pfa: float | None = None,
     alarm_on: str | Sequence[str] = (),
-    clear: Location | None = None,
+    clear: Locations = (),
+    classes: Renamings = (),
     labels: Location | None = None,
     gpu: bool = False,
     overwrite: bool = False,
@@ -264,7 +274,9 @@ def calibrate(
     alarm_on
         The classes that alarm. By default, those that do now.
     clear
-        For images, a folder of threat-free ones.
+        For images, one or more folders of threat-free ones.
+    classes
+        For images, classes of the data to rename or merge, each as OLD=NEW.
     labels
         For scans, the label file.
     gpu
@@ -278,15 +290,14 @@ def calibrate(
 
     target, folder = Target(pd, pfa), ModelFolder.open(model)
     choose = lane_of(folder).calibrate.load()
-    own = _options(choose, f"a {folder.card.lane} model", clear=clear, labels=labels)
-    classes = [alarm_on] if isinstance(alarm_on, str) else alarm_on
-    with _executor(executor, [data, clear]) as chosen:
+    own = _options(choose, f"a {folder.card.lane} model", clear=clear, classes=classes, labels=labels)
+    with _executor(executor, [data, *_texts(clear)]) as chosen:
         return recalibrate(
             folder,
             screener_for,
             lambda screener: choose(screener, os.fspath(data), target, chosen, **own),
             os.fspath(out),
-            classes,
+            _texts(alarm_on),
             gpu,
             overwrite,
         )
@@ -297,7 +308,8 @@ def score(
     predictions: Location,
     *,
     threshold: float = 0.5,
-    clear: Location | None = None,
+    clear: Locations = (),
+    classes: Renamings = (),
     keypoints: Location | None = None,
     scanner: Location | None = None,
 ) -> Evaluation:
@@ -312,7 +324,9 @@ def score(
     threshold
         Alarm from this score.
     clear
-        For boxes, a folder of threat-free images.
+        For boxes, one or more folders of threat-free images.
+    classes
+        For boxes, classes of the truth to rename or merge, each as OLD=NEW.
     keypoints
         For pairs, COCO person keypoints for the hand baselines. By default person_keypoints.json beside the pairs.
     scanner
@@ -320,7 +334,7 @@ def score(
     """
     require(0 < threshold < 1, "--threshold must lie between 0 and 1")
     truth, predictions = os.fspath(truth), os.fspath(predictions)
-    options = {"clear": _text(clear), "keypoints": _text(keypoints), "scanner": _text(scanner)}
+    options = _plain(clear=clear, classes=classes, keypoints=keypoints, scanner=scanner)
     for lane in LANES.values():
         if lane.score and (evaluation := lane.score.load()(truth, predictions, threshold, **options)):
             return evaluation
@@ -328,7 +342,7 @@ def score(
     from rayscreen.detection.evaluation import score_boxes
 
     refuse_options("boxes", keypoints=keypoints, scanner=scanner)
-    return score_boxes(labelled_images(truth, options["clear"]), predictions, threshold)
+    return score_boxes(labelled_images(truth, options["clear"], options["classes"]), predictions, threshold)
 
 
 def check(data: Location, *, labels: Location | None = None, executor: ExecutorName = "auto") -> Checked:
@@ -616,8 +630,19 @@ def _text(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
+def _texts(values: Any) -> list[str]:
+    """Return none, one or several paths or names as a list of strings. A mapping gives one `KEY=VALUE` for each key."""
+    if isinstance(values, Mapping):
+        return [f"{key}={value}" for key, value in values.items()]
+    return [os.fspath(value) for value in ([values] if isinstance(values, str | os.PathLike) else values or ())]
+
+
+def _plain(**options: Any) -> dict[str, Any]:
+    return {name: _texts(value) if name in detection.REPEATED else _text(value) for name, value in options.items()}
+
+
 def _options(function: Callable[..., object], what: str, **options: Any) -> dict[str, Any]:
-    return accepted_options(function, what, {name: _text(value) for name, value in options.items()})
+    return accepted_options(function, what, {name: value for name, value in _plain(**options).items() if value != []})
 
 
 def _executor(

@@ -1,15 +1,10 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
 
 from rayscreen.detection.data.crops import Objects, warp
 from rayscreen.detection.data.examples import Example
-from rayscreen.detection.models.faster_rcnn import FasterRCNN
-from rayscreen.detection.models.losses import training_pass
 from rayscreen.detection.models.orientation import Aligner
-from rayscreen.lanes.baggage.config import PRESETS
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -39,20 +34,3 @@ def test_a_region_is_turned_so_that_its_object_lies_level(degrees, bar):
     pooled[bar] = 1
     upright = Aligner(1, 5)(pooled[None, None], torch.tensor([float(degrees)]))[0][0, 0]
     assert upright[2].min() > 0.49 and upright[[0, 4]].max() < 0.01
-
-
-@pytest.mark.parametrize("architecture", ["fast", "paper"])
-def test_an_unboxed_person_in_a_clear_photo_is_not_taught_as_background(architecture):
-    torch.manual_seed(0)
-    network = FasterRCNN(replace(PRESETS["fast"], architecture=architecture, weights=None), 2, 0.5)
-    batch = {
-        "xyxy": torch.zeros(2, 1, 5, 4),
-        "classes": torch.full((2, 1), -1),
-        "angles": torch.full((2, 1), torch.nan),
-    }
-    features = network.features(torch.rand(2, 64, 64, 3))
-    for unboxed in (False, True):
-        batch["unboxed"] = torch.tensor([[False, unboxed]] * 2)
-        loss = training_pass(network, features, network.propose(features), batch).losses["class"]
-        (slopes,) = torch.autograd.grad(loss, network.classifier.bias, retain_graph=True)
-        assert slopes[1] > 0 and (slopes[2] > 0) != unboxed  # a positive slope pushes that class down

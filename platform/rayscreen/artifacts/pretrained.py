@@ -2,12 +2,14 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import huggingface_hub
 import safetensors
 import safetensors.torch
+import torch
 from torch import Tensor
 
 from rayscreen.errors import InputError, require
@@ -45,6 +47,26 @@ def pretrained_folder(name: str) -> Iterator[str]:
         for file, url in zip((_CONFIG, _FILE), urls):
             storage.write(storage.join(folder, file), storage.read_bytes(url), durable=False)
         yield folder
+
+
+def transformers_model(kind: Any, folder: str, name: str, role: str, new: Collection[str] = (), **options: Any) -> Any:
+    """Load the folder that `pretrained_folder` gave for `name` as a transformers class, for the setting `role`.
+
+    Only the modules named in `new` may lack weights of the right shape.
+    """
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    options |= {"attn_implementation": "eager", "use_safetensors": True, "dtype": torch.float32}
+    try:
+        model, report = kind.from_pretrained(folder, output_loading_info=True, ignore_mismatched_sizes=True, **options)
+    except Exception as error:  # of transformers, safetensors or JSON
+        raise InputError(f"cannot be {role}: {str(error).splitlines()[0]}", name) from None
+    unloaded = [*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])]
+    if lacking := [key for key in unloaded if set(key.split(".")).isdisjoint(new)]:
+        raise InputError(f"cannot be {role}: it lacks the weights {min(lacking)}", name)
+    return model.eval()
 
 
 def copy_to(folder: str, name: str) -> None:

@@ -66,13 +66,16 @@ def _parameters(function: Callable[..., object]) -> list[inspect.Parameter]:
 
 
 def _text_option(name: str) -> inspect.Parameter:
-    annotation = Annotated[str | None, Parameter(name=f"--{name.rstrip('_').replace('_', '-')}")]
+    kind: Any = list[str] | None if name in detection.REPEATED else str | None
+    annotation = Annotated[kind, Parameter(name=f"--{name.rstrip('_').replace('_', '-')}")]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 
 def _for_command_line(parameter: inspect.Parameter) -> inspect.Parameter:
     """Return a verb's parameter as an option. What Python takes as a path or an object is given here as text."""
     kind = parameter.annotation
+    if parameter.name in detection.REPEATED:
+        return _text_option(parameter.name)
     if isinstance(kind, ForwardRef) or "PathLike" in str(kind):
         return parameter.replace(annotation=str | None)
     return parameter

@@ -72,7 +72,7 @@ def _refusals(data: str, compared: Compared) -> list[Problem]:
 
 
 def _check_images(folder: str, unknown: list[Problem], executor: Executor) -> Checked:
-    images, skipped = clear_images(folder)
+    images, skipped = clear_images([folder])
     compared, named = compare(images, executor), {problem.file for problem in unknown}
     problems = compared.rejected + unknown + [problem for problem in skipped if problem.file not in named]
     counts = len(compared.images), 0, dict[str, int]()

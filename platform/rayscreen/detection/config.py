@@ -1,7 +1,7 @@
 """Settings that all detector training methods share."""
 
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 from rayscreen.artifacts.card import Card
 from rayscreen.config import from_plain
@@ -21,10 +21,12 @@ class Augmentation:
     turn_degrees: float
     colour: float  # strength of colour and density changes
     pasted: float = 0.0  # threats pasted into a crop, on average
+    most_crops: int | None = None  # in one epoch, however many images there are
 
     def __post_init__(self) -> None:
         require(64 <= self.crop <= 2048 and self.crop % 32 == 0, "crop must be a multiple of 32 from 64 to 2048")
         require(self.crops_per_image >= 1, "crops_per_image must be 1 or more")
+        require(self.most_crops is None or self.most_crops >= 2, "most_crops must be 2 or more")
         require(1 <= self.zoom <= 4, "zoom must be 1 to 4")
         require(0 <= self.turned <= 1 and 0 <= self.colour <= 2, "turned must be 0 to 1, and colour 0 to 2")
         require(0 <= self.pasted <= 5, "pasted must be 0 to 5")
@@ -34,8 +36,8 @@ class Augmentation:
 class DetectorConfig:
     """Settings of a detector's network, training, validation split, threshold and export."""
 
-    architecture: Literal["fast", "paper"]
-    backbone: str  # a timm model's name
+    architecture: Literal["fast", "paper", "transformer"]
+    backbone: str  # a timm model's name; for a transformer with no weights, its type, such as d_fine
     weights: str | None  # its pretrained weights: a model hub name, a safetensors file or its folder; null for random
     size: int  # in the network's pixels, the side of a square as large as the median training image
     schedule: Schedule
@@ -50,6 +52,7 @@ class DetectorConfig:
     def __post_init__(self) -> None:
         require(64 <= self.size <= 4096, "size must be 64 to 4096")
         require(0 < self.width <= 1, "width must be above 0 and at most 1")
+        require(self.width == 1 or self.architecture != "transformer", "width must be 1 for a transformer")
         for name in ("clear_share", "false_alarm_rate", "validation_share", "clear_validation_share"):
             require(0 < getattr(self, name) < 1, f"{name} must lie between 0 and 1")
 
@@ -59,9 +62,24 @@ class DetectorConfig:
         return from_plain(card.config.get("firearm", card.config), DetectorConfig)
 
 
+def as_transformer[Config: DetectorConfig](paper: Config) -> Config:
+    """Return a lane's `transformer` preset, which keeps the augmentation of its `paper` one."""
+    return replace(
+        paper,
+        architecture="transformer",
+        backbone="rt_detr_v2",
+        weights="PekingU/rtdetr_v2_r18vd",
+        size=560,  # so that most images fit the square unshrunk
+        schedule=replace(paper.schedule, epochs=36, weight_decay=1e-4),
+        augmentation=replace(paper.augmentation, crop=640),
+        int8=False,
+    )
+
+
 @dataclass(frozen=True)
 class DetectorPreprocessing:
     """What every detector's card has under `preprocessing`. A lane's subclass adds how it sees its images."""
 
     classes: tuple[str, ...]
     image_types: tuple[str, ...] = field(default=(INTENSITY,), kw_only=True)  # that it was trained or calibrated on
+    layout: dict[str, Any] | None = field(default=None, kw_only=True)  # of a network that a library defines

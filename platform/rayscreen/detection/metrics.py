@@ -97,7 +97,8 @@ class Matched:
         regions = np.vstack([image.xyxy[dangerous], image.ignored])
         shared = boxes.intersection(alarms.xyxy[:, None], regions)
         smaller = np.minimum(boxes.area(alarms.xyxy)[:, None], boxes.area(regions))
-        return cls(threats, found_at, alarms, ~(shared > 0.5 * smaller).any(axis=1))
+        is_unknown = np.isin(alarms.classes, image.unboxed_classes(names))
+        return cls(threats, found_at, alarms, ~(shared > 0.5 * smaller).any(axis=1) & ~is_unknown)
 
 
 @dataclass(frozen=True)
@@ -121,7 +122,11 @@ class ScoredDetections:
     def precision(self) -> Precision:
         """Return the precision-recall curves over all images."""
         truths = [image.truth(self.names) for image in self.images]
-        return average_precision(truths, self.found, len(self.names))
+        judged = [
+            found[~np.isin(found.classes, image.unboxed_classes(self.names))]
+            for image, found in zip(self.images, self.found)
+        ]
+        return average_precision(truths, judged, len(self.names))
 
     @cached_property
     def threat_scores(self) -> np.ndarray:
@@ -135,10 +140,13 @@ class ScoredDetections:
 
     @cached_property
     def clear(self) -> np.ndarray:
-        """Return a mask of the images that have no label of an alarming class, and no region that may hide one."""
+        """Return a mask of the images that have no threat: neither a boxed one, nor one that may be unboxed."""
         alarming = {name.casefold() for name in self.alarm_classes}
         return np.array(
-            [alarming.isdisjoint(map(str.casefold, image.labels)) and not len(image.ignored) for image in self.images]
+            [
+                alarming.isdisjoint(map(str.casefold, image.labels + image.unboxed)) and not len(image.ignored)
+                for image in self.images
+            ]
         )
 
     @property

@@ -40,7 +40,6 @@ from rayscreen.screening.envelope import fit_limits
 from rayscreen.training.checkpoints import Checkpoint
 from rayscreen.training.trainer import Fit
 
-_INT8_MODULES = (("trunk", "rpn/conv", "box_head"), ("trunk",), ("backbone",))  # the fastest first
 _NUM_CALIBRATION_IMAGES, _NUM_EVAL_IMAGES = 16, 400  # to set the int8 ranges, and to test the int8 graph
 _LEADING = 5  # detections of each image; the long tail below them says nothing of the scores that matter
 
@@ -49,8 +48,10 @@ _LEADING = 5  # detections of each image; the long tail below them says nothing 
 class DetectorRecipe[Config: DetectorConfig](Recipe[Config]):
     """The training steps that every detector shares. A lane's subclass supplies the preprocessor and the task."""
 
+    data_: Sequence[str] = ()
+    classes: Sequence[str] = ()
     val: str | None = None
-    clear: str | None = None
+    clear: Sequence[str] = ()
     from_: str | None = None
 
     screener: ClassVar[type[DetectionScreener]]
@@ -90,7 +91,7 @@ class DetectorRecipe[Config: DetectorConfig](Recipe[Config]):
         return replace(self.run.configure(presets), width=inherited.width)
 
     def read_data(self) -> str:
-        listed, parent = Listed.of(self.data, self.val, self.clear), self.parent
+        listed, parent = Listed.of([self.data, *self.data_], self.val, self.clear, self.classes), self.parent
         self._preprocessor = self.preprocessor([image for image in listed.images if not image.clear])
         folder = self.run.work("images")
         self._prepared, unreadable = prepare(listed, self._preprocessor, self.inspect, folder, self.run.executor)
@@ -102,6 +103,8 @@ class DetectorRecipe[Config: DetectorConfig](Recipe[Config]):
         self.omissions = replace(left_out, rejected=left_out.rejected + unreadable, problems=notes + left_out.problems)
 
         boxed = [prepared.example for prepared in self._validated if not prepared.image.clear]
+        if len(boxed) > _NUM_EVAL_IMAGES:  # These only show the progress. All of them set the threshold.
+            boxed = drawn([boxed], _NUM_EVAL_IMAGES)
         self._task = self.task(listed.classes, [prepared.example for prepared in self._trained], boxed)
         if parent:
             self._task.start, self.reads = parent.url, [parent.card_url]
@@ -111,10 +114,13 @@ class DetectorRecipe[Config: DetectorConfig](Recipe[Config]):
         return config.fingerprint([labelled, held.tolist(), parent and parent.part(PART).id(PART)])
 
     def fits(self) -> list[Fit]:
-        return [Fit(self._task, self.config.schedule, self.run.checkpoints(PART))]
+        schedule = self.config.schedule
+        scales = {**self._task.blueprint.architecture.learning_rate_scales, **schedule.learning_rate_scales}
+        return [Fit(self._task, replace(schedule, learning_rate_scales=scales), self.run.checkpoints(PART))]
 
     def export(self, outcomes: list[Checkpoint]) -> tuple[Card, dict[str, Part]]:
         task, images = self._task, self._prepared
+        network, image_types = task.averaged(outcomes[0].weights), tuple(sorted({image.image_type for image in images}))
         good = [(image.readings, bool(alarming(image.image.labels))) for image in images]
         areas = [boxes.area(image.example.xyxy[image.example.classes >= 0]) for image in images]
         threat_area = float(np.median(np.concatenate(areas))) / FINER**2
@@ -124,13 +130,12 @@ class DetectorRecipe[Config: DetectorConfig](Recipe[Config]):
             outcomes,
             all(image.simulated for image in images if image.image.labels),
             cast(TrainingData, _counts(self._trained, self._validated) | {"digests": digests}),
-            preprocessing=replace(preprocessing, image_types=tuple(sorted({image.image_type for image in images}))),
+            preprocessing=replace(preprocessing, image_types=image_types, layout=network.layout),
             calibration=Calibration(),
             operating_point=OperatingPoint(0.5, "", alarming(task.classes), 0),
             envelope=fit_limits(self.screener.measures, good, {}),
         )
         examples = [(_shown(task, example),) for example in task.held_out[:3]]
-        network = task.averaged(outcomes[0].weights)
         part = export(network, examples, {"image": (1, 2)}, ["boxes", "scores"], disagreement)
         shipped = part
         if self.config.int8:
@@ -167,7 +172,8 @@ class DetectorRecipe[Config: DetectorConfig](Recipe[Config]):
             return self._scored(card, Part(part.weights, graph), images).precision.ap50 or 0
 
         fp32_ap50 = ap50(part.graph)
-        graphs = (with_grouped_columns(quantized(part.graph, shown, modules)) for modules in _INT8_MODULES)
+        plans = self._task.blueprint.architecture.int8_plans
+        graphs = (with_grouped_columns(quantized(part.graph, shown, modules)) for modules in plans)
         int8_graph, lost = first_accurate(graphs, lambda graph: fp32_ap50 - ap50(graph), MOST_AP50_LOST)
         record = {"int8": int8_graph is not None, "ap50_lost_to_int8": lost}
         return replace(card, preprocessing=card.preprocessing | record), with_graph(part, int8_graph)

@@ -44,8 +44,8 @@ def sections(card: Card, scored: ScoredDetections, metrics: dict[str, Any]) -> l
         _gallery("False alarms", _false_alarms(scored), "those that scored highest"),
         Section(
             "Training and validation curves",
-            f"The {settings.architecture} network on {settings.backbone}. Training crops are augmented; "
-            "validation is on whole images, with the averaged weights.",
+            f"The {settings.architecture} network on {settings.backbone}. "
+            "Training crops are augmented; validation is on whole images, with the averaged weights.",
             report.training_curves(card.history[-1:], "loss"),
         ),
     ]

@@ -42,6 +42,7 @@ class DetectionScreener(Screener):
     """The base of the screeners that find threats in images with a detector."""
 
     preprocessor: Preprocessor
+    same_object = 0.8  # the IoU above which boxes of two classes are one object
     finds_carriers = False  # whether its findings say who carries each threat
 
     def __init__(self, model: ModelFolder, **options: Any) -> None:
@@ -74,10 +75,12 @@ class DetectionScreener(Screener):
         return {"detect": Stage(lambda sources: self.decide(self.detect(sources)), (PART,))}
 
     def rebuild(self, part: str, weights: Collection[str]) -> Any:
-        from rayscreen.detection.models.faster_rcnn import FasterRCNN
+        from rayscreen.detection.models.detector import Blueprint
 
-        config, oriented = DetectorConfig.of(self.model.card), any(name.startswith("aligner.") for name in weights)
-        return FasterRCNN(replace(config, weights=None), len(self.classes), self.preprocessor.pad_value, oriented)
+        config = replace(DetectorConfig.of(self.model.card), weights=None)
+        oriented = any(name.startswith("aligner.") for name in weights)
+        layout = self.model.preprocessing(DetectorPreprocessing).layout
+        return Blueprint(config, len(self.classes), self.preprocessor.pad_value, oriented, layout=layout).build()
 
     @staticmethod
     def plot(source: Source, result: Result) -> Image.Image:
@@ -113,7 +116,7 @@ class DetectionScreener(Screener):
         """Return the detections that alarm at the threshold: one for each object, under its likeliest class."""
         least = self.threshold if threshold is None else threshold
         alarms = found[np.isin(self.classes, self.point.alarm_classes)[found.classes] & (found.scores >= least)]
-        return alarms[np.tril(boxes.iou(alarms.xyxy[:, None], alarms.xyxy) > 0.8, -1).sum(axis=1) == 0]
+        return alarms[np.tril(boxes.iou(alarms.xyxy[:, None], alarms.xyxy) > self.same_object, -1).sum(axis=1) == 0]
 
     def _detect_one(self, source: Source | Picture) -> ImagePrediction:
         name = name_of(source)

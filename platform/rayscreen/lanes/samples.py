@@ -20,9 +20,11 @@ def simulate(folder: str, count: int = 6) -> dict[str, str]:
     return {name: storage.join(folder, lane.name) for name, (lane, _) in methods().items()}
 
 
-def first_fit(method: str, data: str, out: str, preset: str = "fast", changes: Mapping[str, Any] | None = None) -> Fit:
-    """Return the first fit that a method would train."""
-    recipe = find_method(method).recipe.load()(data, Run(out, preset, overwrite=True, changes=changes or {}))
+def first_fit(
+    method: str, data: str, out: str, preset: str = "fast", changes: Mapping[str, Any] | None = None, **options: Any
+) -> Fit:
+    """Return the first fit that a method would train with these options."""
+    recipe = find_method(method).recipe.load()(data, Run(out, preset, overwrite=True, changes=changes or {}), **options)
     recipe.prepare()
     return recipe.fits()[0]
 

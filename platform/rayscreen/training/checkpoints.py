@@ -40,7 +40,11 @@ class Checkpoint:
         tensors |= {f"optimizer/{i}/{k}": v for i, state in self.optimizer.items() for k, v in state.items()}
         tensors["predictions"] = torch.from_numpy(self.predictions)
         tensors["record"] = torch.frombuffer(bytearray(record), dtype=torch.uint8)
-        data = safetensors.torch.save({name: t.detach().cpu().contiguous() for name, t in tensors.items()})
+        # They are copied, since safetensors refuses tied weights.
+        copies = {
+            name: t.detach().to("cpu", memory_format=torch.contiguous_format, copy=True) for name, t in tensors.items()
+        }
+        data = safetensors.torch.save(copies)
         storage.write(storage.join(folder, _BEST if best else _LAST), data)
 
     @classmethod

@@ -26,7 +26,7 @@ class ModelEMA(nn.Module):
         steps = int(self.steps)
         if steps % _EVERY == 0 or steps <= _EVERY * _FORGETTING:
             mine, theirs = (
-                [tensor for tensor in module.state_dict().values() if tensor.is_floating_point()]
+                [tensor for tensor in (*module.parameters(), *module.buffers()) if tensor.is_floating_point()]
                 for module in (self.network, network)
             )
             torch._foreach_lerp_(mine, theirs, min(_EVERY * _FORGETTING / steps, 1))

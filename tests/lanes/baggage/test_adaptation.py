@@ -5,8 +5,7 @@ import pytest
 import torch
 from torchvision.ops import box_iou
 
-from rayscreen.detection.models.faster_rcnn import FasterRCNN
-from rayscreen.detection.models.losses import Pass, Truth
+from rayscreen.detection.models.detector import Blueprint, Pass, Truth
 from rayscreen.lanes.baggage.adaptation import AdaptiveLearner
 from rayscreen.lanes.baggage.config import PRESETS
 from support import random_boxes
@@ -17,7 +16,7 @@ CLEAR = {"clear": torch.tensor([False, False, True, True])}
 def learner(method, **changes):
     torch.manual_seed(0)
     config = replace(PRESETS["fast"], method=method, weights=None, **changes)
-    return AdaptiveLearner(FasterRCNN(config, 1, 1.0), config)
+    return AdaptiveLearner(Blueprint(config, 1, 1.0).build(), config)
 
 
 def one_pass(seed):

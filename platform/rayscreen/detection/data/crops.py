@@ -28,6 +28,7 @@ class Objects:
     xyxy: np.ndarray  # (objects, slants, 4)
     classes: np.ndarray
     angles: np.ndarray
+    unboxed: np.ndarray  # the classes that the crop may show with no box
 
     @classmethod
     def of(cls, example: Example, matrix: np.ndarray, which: slice | np.ndarray = slice(None)) -> Objects:
@@ -40,9 +41,8 @@ class Objects:
         centres = boxes.centres(xyxy) @ linear.T + matrix[:, 2]
         radians = np.radians(example.angles[which])
         x, y = linear @ np.stack([np.cos(radians), np.sin(radians)])
-        return cls(
-            boxes.around(centres[:, None], np.sqrt(squares)), example.classes[which], np.degrees(np.arctan2(y, x))
-        )
+        candidates = boxes.around(centres[:, None], np.sqrt(squares))
+        return cls(candidates, example.classes[which], np.degrees(np.arctan2(y, x)), example.unboxed)
 
     def __add__(self, other: Objects) -> Objects:
         return Objects(*(np.concatenate(pair) for pair in zip(vars(self).values(), vars(other).values())))
@@ -55,7 +55,8 @@ class Objects:
         clipped = boxes.clip(self.xyxy, side, side)
         visible = boxes.area(clipped[:, 0]) / boxes.area(self.xyxy[:, 0])
         whole = (visible >= _LEAST_VISIBLE) | (boxes.area(clipped[:, 0]) > 0.5 * side**2)
-        return Objects(clipped[visible > 0], np.where(whole, self.classes, -1)[visible > 0], self.angles[visible > 0])
+        classes, seen = np.where(whole, self.classes, -1), visible > 0
+        return Objects(clipped[seen], classes[seen], self.angles[seen], self.unboxed)
 
 
 @dataclass(frozen=True)
@@ -172,12 +173,13 @@ class Cropper(ABC):
         extra = not len(objects.classes) and self.settings.pasted and rng.random() < 0.5
         for _ in range(rng.binomial(8, self.settings.pasted / 8) + (1 if extra else 0)):
             donor, index = self.draw_object(rng)
-            matrix = self._paste(canvas, objects, donor, donor.xyxy[index], index, rng)
-            objects = objects if matrix is None else objects + Objects.of(donor, matrix, np.array([index]))
+            if (matrix := self._paste(canvas, objects, donor, donor.xyxy[index], index, rng)) is not None:
+                objects += replace(Objects.of(donor, matrix, np.array([index])), unboxed=objects.unboxed[:0])
         patch_chance = 0.25 if self.settings.pasted else 0.0  # of one more harmless patch
         for _ in range(rng.binomial(8, self.settings.pasted / 8) + (1 if rng.random() < patch_chance else 0)):
             (like, index), donor = self.draw_object(rng), donors[int(rng.integers(len(donors)))]
-            for _ in range(4):
+            may_hide_threat = not set(donor.unboxed) <= {self.person, *objects.unboxed}
+            for _ in range(0 if may_hide_threat else 4):
                 box = boxes.around(self.spot(donor, rng), boxes.sides(like.xyxy[index]))
                 if self._paste(canvas, objects, donor, boxes.clip(box, *donor.shape[:2]), -1, rng) is not None:
                     break

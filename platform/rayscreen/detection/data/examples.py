@@ -1,6 +1,6 @@
 """Training images, decoded and scaled once, where every worker can read them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -24,6 +24,7 @@ class Example:
     classes: np.ndarray  # -1 for a region to ignore
     angles: np.ndarray
     clear: bool  # one of the unlabelled threat-free images
+    unboxed: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # classes that it may show with no box
 
     @classmethod
     def write(
@@ -36,7 +37,8 @@ class Example:
         xyxy, classes = boxes.clip(view.inward(xyxy), *view.pixels.shape[:2]), np.where(crowd, -1, classes)
         angles, seen = np.append(image.angles, np.full(len(image.ignored), np.nan)), boxes.area(xyxy) > 0
         shape, dtype = view.pixels.shape, view.pixels.dtype.name
-        return cls(url, shape, dtype, view.white_level, xyxy[seen], classes[seen], angles[seen], image.clear)
+        objects = xyxy[seen], classes[seen], angles[seen]
+        return cls(url, shape, dtype, view.white_level, *objects, image.clear, image.unboxed_classes(names))
 
     def rows(self, top: int = 0, bottom: int | None = None) -> np.ndarray:
         """Read and return only the pixel rows from `top` to `bottom`, by default all of them."""

@@ -9,13 +9,13 @@ import numpy as np
 
 from rayscreen.detection.data.duplicates import Fingerprint
 from rayscreen.detection.data.examples import Example
-from rayscreen.detection.data.sets import clear_images, merged
+from rayscreen.detection.data.sets import clear_images, labels_of, merged, read_sets
+from rayscreen.detection.data.splitting import ALL_SOURCES
 from rayscreen.detection.views import Preprocessor, View
 from rayscreen.engine.executor import Executor
 from rayscreen.engine.outcomes import Omissions
-from rayscreen.errors import InputError, Problem
+from rayscreen.errors import InputError, Problem, some
 from rayscreen.io import storage
-from rayscreen.io.annotations.reading import read_boxes
 from rayscreen.io.annotations.sets import Annotated, alarming
 from rayscreen.io.images import read_picture
 from rayscreen.screening.envelope import Readings
@@ -30,25 +30,41 @@ class Listed:
     omissions: Omissions
 
     @classmethod
-    def of(cls, data: str, val: str | None, clear: str | None) -> Listed:
-        """List the images of `data`, `val` and `clear`, without any test split."""
-        found = read_boxes(data, skip=clear).sound()
-        images, rejected, problems, skipped = found.images, found.rejected, found.problems, found.skipped
-        if tests := sum(image.split == "test" for image in images):
-            problems = [Problem(data, f"has {tests} images in a test split, which training leaves alone"), *problems]
+    def of(cls, data: Sequence[str], val: str | None, clear: Sequence[str], renamings: Sequence[str]) -> Listed:
+        """List the images of the data sets, of `val` and of the `clear` folders, without any test split."""
+        sets = read_sets([*data, *filter(None, [val])], clear, renamings)
+        names = labels_of([image for found in sets for image in found.images if image.split != "test"])
+        by_url, problems = dict[str, Annotated](), list[Problem]()
+        for source, found in enumerate(sets[: len(data)]):
+            labelled = {name.casefold() for name in labels_of(found.images)}
+            unboxed = tuple(name for name in names if name.casefold() not in labelled)
+            for image in found.images:
+                group = image.group and f"{source}/{image.group}"
+                by_url.setdefault(image.url, replace(image, unboxed=unboxed, source=source, group=group))
+            if tests := sum(image.split == "test" for image in found.images):
+                problems.append(Problem(found.url, f"has {tests} images in a test split, which training leaves alone"))
+            if unboxed and len(data) > 1:
+                problems.append(Problem(found.url, f"labels no {some(unboxed)}, so that is unknown there"))
         if val:
-            other = read_boxes(val).sound()
-            urls = {image.url for image in other.images}
-            images = [image for image in images if image.split != "val" and image.url not in urls]
-            images += [replace(image, split="val") for image in other.images]
-            rejected, problems, skipped = rejected + other.rejected, problems + other.problems, skipped + other.skipped
-        threat_free, not_images = clear_images(clear, found.clear)
-        images = [image for image in merged(images, threat_free) if image.split != "test"]
-        labels = {label.casefold(): label for image in reversed(images) for label in image.labels}
+            by_url = {url: image for url, image in by_url.items() if image.split != "val"}
+            for image in sets[-1].images:
+                by_url.pop(image.url, None)
+                by_url[image.url] = replace(image, split="val", source=ALL_SOURCES)
+        own = [
+            replace(image, group=image.group and f"{source}/{image.group}")
+            for source, found in enumerate(sets[: len(data)])
+            for image in found.clear
+        ]
+        threat_free, not_images = clear_images(clear, own)
+        images = [image for image in merged(list(by_url.values()), threat_free) if image.split != "test"]
         if why := why_untrainable(images):
-            raise InputError(why, data)
-        omissions = Omissions(rejected, problems=problems, skipped=skipped + not_images)
-        return cls(images, tuple(labels[key] for key in sorted(labels)), omissions)
+            raise InputError(why, data[0])
+        omissions = Omissions(
+            [problem for found in sets for problem in found.rejected],
+            problems=problems + [problem for found in sets for problem in found.problems],
+            skipped=[problem for found in sets for problem in found.skipped] + not_images,
+        )
+        return cls(images, tuple(sorted(labels_of(images), key=str.casefold)), omissions)
 
 
 def why_untrainable(images: Sequence[Annotated]) -> str | None:

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from rayscreen.engine.outcomes import Omissions
-from rayscreen.errors import InputError, Problem
+from rayscreen.errors import InputError, Problem, require, some
 from rayscreen.io import storage
 from rayscreen.io.annotations.reading import read_boxes
-from rayscreen.io.annotations.records import Categories
-from rayscreen.io.annotations.sets import Annotated
+from rayscreen.io.annotations.records import Categories, class_name
+from rayscreen.io.annotations.sets import Annotated, BoxSet
 from rayscreen.io.images import find_images, is_image
 
 
@@ -22,19 +22,45 @@ class Labelled:
 
     def labels(self) -> list[str]:
         """Return the distinct labels, in order of first appearance."""
-        return list(dict.fromkeys(label for image in self.images for label in image.labels))
+        return labels_of(self.images)
 
 
-def clear_images(folder: str | None, otherwise: Sequence[Annotated] = ()) -> tuple[list[Annotated], list[Problem]]:
-    """Return a folder's images as threat-free ones, and its other files. With no folder, the images are `otherwise`."""
-    if not folder:
+def labels_of(images: Sequence[Annotated]) -> list[str]:
+    """Return the images' distinct labels, each as it is first spelt, in order of first appearance."""
+    spellings: dict[str, str] = {}
+    for label in (label for image in images for label in image.labels):
+        spellings.setdefault(label.casefold(), label)
+    return list(spellings.values())
+
+
+def read_sets(urls: Sequence[str], clear: Sequence[str], renamings: Sequence[str]) -> list[BoxSet]:
+    """Read sound data sets, with their classes renamed by each `OLD=NEW`. `clear` folders may lie inside them."""
+    pairs = [[class_name(name) for name in renaming.split("=")] for renaming in renamings]
+    for renaming, pair in zip(renamings, pairs):
+        require(len(pair) == 2 and all(pair), f"--classes takes OLD=NEW, such as weapon=pistol, and not {renaming!r}")
+    names = {old.casefold(): new for old, new in pairs}
+    require(all(names[old.casefold()] == new for old, new in pairs), "--classes gives one class two new names")
+    sets = [read_boxes(url, skip=clear).sound() for url in urls]
+    known = labels_of([image for found in sets for image in found.images])
+    declared = {name.casefold() for found in sets for name in (*known, *found.categories.values())}
+    for old, _ in pairs:
+        require(old.casefold() in declared, f"--classes names {old}, and the data's classes are {some(known, 20)}")
+    return [found.renamed(names) for found in sets] if names else sets
+
+
+def clear_images(folders: Sequence[str], otherwise: Sequence[Annotated] = ()) -> tuple[list[Annotated], list[Problem]]:
+    """Return some folders' images as threat-free ones, and their other files. With none, the images are `otherwise`."""
+    if not folders:
         return list(otherwise), []
-    if not storage.exists(folder):
-        raise InputError("no such file or folder", folder)
-    urls, skipped = find_images([storage.absolute(folder)], doubtful=False)
-    if not any(map(is_image, urls)):
-        raise InputError("holds no images", folder)
-    return [Annotated.clear_at(url) for url in urls], skipped
+    urls, skipped = list[str](), list[Problem]()
+    for folder in folders:
+        if not storage.exists(folder):
+            raise InputError("no such file or folder", folder)
+        found, others = find_images([storage.absolute(folder)], doubtful=False)
+        if not any(map(is_image, found)):
+            raise InputError("holds no images", folder)
+        urls, skipped = urls + found, skipped + others
+    return [Annotated.clear_at(url) for url in dict.fromkeys(urls)], skipped
 
 
 def merged(boxed: list[Annotated], clear: list[Annotated]) -> list[Annotated]:
@@ -48,12 +74,12 @@ def merged(boxed: list[Annotated], clear: list[Annotated]) -> list[Annotated]:
     return [image for image in boxed if image.url not in urls] + clear
 
 
-def labelled_images(data: str, clear: str | None) -> Labelled:
+def labelled_images(data: str, clear: Sequence[str] = (), classes: Sequence[str] = ()) -> Labelled:
     """Read the images to measure on: those of `data` with their boxes, and the threat-free ones of `clear`."""
-    if clear and storage.absolute(clear) == storage.absolute(data):
+    if storage.absolute(data) in map(storage.absolute, clear):
         images, skipped = clear_images(clear)
         return Labelled(images, {}, Omissions(skipped=skipped))
-    found = read_boxes(data, skip=clear).sound().for_measuring()
+    found = read_sets([data], clear, classes)[0].for_measuring()
     threat_free, skipped = clear_images(clear, found.clear)
     omissions = Omissions(found.rejected, problems=found.problems, skipped=found.skipped + skipped)
     return Labelled(merged(found.images, threat_free), found.categories, omissions)

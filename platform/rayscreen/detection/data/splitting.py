@@ -14,6 +14,8 @@ from rayscreen.evaluation.folds import hold_out, link
 from rayscreen.io import storage
 from rayscreen.io.annotations.sets import Annotated
 
+ALL_SOURCES = -1  # the source of validation images that stand for every data set
+
 # Near-duplicates may be a fixed camera's frames, to be cut in two, if they are this many and this share of all images.
 # A smaller camera goes to one side whole, which is the sterner test.
 _LEAST_FRAMES, _LEAST_SHARE = 8, 0.25
@@ -57,7 +59,7 @@ class Grouping:
         self._groups = link(by_looks, [image.group or at for at, image in enumerate(images)]) if images else looks
 
     def split(self, share: float, clear_share: float) -> Split:
-        """Hold out these shares of the annotated and of the clear images, unless the user's own split names some.
+        """Hold out these shares of each data set and of the clear images, unless the user's own split names some.
 
         Raise `InputError` if that leaves either side without a boxed image.
         """
@@ -65,7 +67,9 @@ class Grouping:
         clear = np.array([image.clear for image in images], bool)
         given = np.array([image.split == "val" for image in images], bool)
         held, settled, between = given.copy(), np.zeros(len(images), bool), np.zeros(len(images), bool)
-        for kind, wanted in ((~clear, share), (clear, clear_share)):
+        sources = np.array([image.source for image in images], int)
+        kinds = [(~clear & np.isin(sources, (source, ALL_SOURCES)), share) for source in np.unique(sources)]
+        for kind, wanted in [*kinds, (clear, clear_share)]:
             if not given[kind].any():
                 free = kind.copy()
                 for frames in self._cameras:

@@ -1,18 +1,14 @@
-"""timm backbones as one feature map of stride 16, and the box heads that go with them."""
+"""The timm backbones of the R-CNNs."""
 
 from typing import Any
 
 import timm
-import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
-from torchvision.models.detection.faster_rcnn import TwoMLPHead
 
 from rayscreen.artifacts.pretrained import pretrained_weights
 from rayscreen.errors import InputError
-from rayscreen.training.layers import conv_bn_relu
 
-STRIDE = 16
+_SPREAD = 0.25  # the standard deviation of pixel values, about what the pretrained weights expect
 
 
 def create(name: str, weights: str | None) -> nn.Module:
@@ -43,51 +39,9 @@ def freeze_early_stages(backbone: nn.Module) -> None:
         parameter.requires_grad_(False)
 
 
-class FusedNeck(nn.Module):
-    """The `fast` trunk, which fuses the backbone's last three stages at stride 16. Its box head is a small MLP."""
+def normalised(images: Tensor, pad_value: float) -> Tensor:
+    """Return (images, height, width, 3) pixels as (images, 3, height, width), scaled and with `pad_value` at 0.
 
-    channels, pooled, described = 128, 5, 256
-
-    def __init__(self, backbone: nn.Module) -> None:
-        super().__init__()
-        fine, middle, coarse = backbone.feature_info.channels()  # type: ignore[union-attr, operator]
-        self.backbone = backbone
-        self.fine = conv_bn_relu(fine, self.channels // 2, stride=2)
-        self.coarse = conv_bn_relu(coarse, self.channels, kernel=1)
-        self.fuse = nn.Sequential(
-            conv_bn_relu(self.channels // 2 + middle + self.channels, self.channels, kernel=1),
-            conv_bn_relu(self.channels, self.channels),
-            conv_bn_relu(self.channels, self.channels, dilation=2),
-        )
-
-    def forward(self, images: Tensor) -> Tensor:
-        """Return the fused feature map, of stride 16."""
-        fine, middle, coarse = self.backbone(images)
-        return self.fuse(torch.cat([self.fine(fine), middle, F.interpolate(self.coarse(coarse), scale_factor=2.0)], 1))
-
-    def box_head(self) -> nn.Module:
-        """Return a new two-layer MLP that turns a pooled region into a feature vector."""
-        return TwoMLPHead(self.channels * self.pooled**2, self.described)
-
-
-class ResNetC4(nn.Module):
-    """The `paper` trunk: a ResNet's first three stages. The last stage is its box head, which runs on each region."""
-
-    pooled = 7
-
-    def __init__(self, backbone: nn.Module) -> None:
-        super().__init__()
-        stages = dict(backbone.named_children())
-        if list(stages)[-1] != "layer4":
-            raise InputError("the paper architecture needs a ResNet as its backbone")
-        _, self.channels, self.described = backbone.feature_info.channels()  # type: ignore[union-attr, operator]
-        self._last = [stages.pop("layer4")]  # in a list, since it belongs to the box head
-        self.backbone = nn.Sequential(*stages.values())
-
-    def forward(self, images: Tensor) -> Tensor:
-        """Return the third stage's feature map, of stride 16."""
-        return self.backbone(images)
-
-    def box_head(self) -> nn.Module:
-        """Return the ResNet's last stage, followed by average pooling. It can be called only once."""
-        return nn.Sequential(self._last.pop(), nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    What lies beyond an image then matches the convolutions' own padding.
+    """
+    return (images.permute(0, 3, 1, 2) - pad_value) / _SPREAD

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 
 from rayscreen.errors import InputError, Problem, some
@@ -30,12 +31,12 @@ class NoAnnotations(InputError):
     unknown: tuple[Problem, ...] = ()  # the files that only may be annotations
 
 
-def read_boxes(data: str, skip: str | None = None) -> BoxSet:
+def read_boxes(data: str, skip: Sequence[str] = ()) -> BoxSet:
     """Read a data set of images with boxes from a folder, a YOLO YAML file, or one file of annotations.
 
-    Images under the folder `skip` are not expected to have annotations.
+    Images under the folders in `skip` are not expected to have annotations.
     """
-    layout = _layout(data)
+    layout, spared = _layout(data), tuple(storage.join(storage.absolute(folder), "") for folder in skip)
     index = pairing.Images([*layout.images, *sorted(layout.unlisted)])
     found = formats.read_files(layout.files, index.by_stem, layout.describe)
     if not found.records and not layout.is_one_file:
@@ -44,7 +45,7 @@ def read_boxes(data: str, skip: str | None = None) -> BoxSet:
         raise _nothing_read(data, found)
     main = _main_format(found.records)
     paired = _pair(found, index, layout, main)
-    rest = [] if layout.is_one_file else [image for image in layout.images if not _is_below(image, skip)]
+    rest = [] if layout.is_one_file else [image for image in layout.images if not image.startswith(spared)]
     clear = _add_unannotated([image for image in rest if image not in paired], paired, found, layout, main)
     _drop_unlabelled_files(paired, found, layout)
     groups, images = layout.groups(), _validate(paired, found, layout)
@@ -59,7 +60,7 @@ def read_boxes(data: str, skip: str | None = None) -> BoxSet:
         found.foreign + layout.problems + found.problems,
         found.rejected,
         list(dict.fromkeys(found.faults)),
-        [problem for problem in found.unknown + skipped if not _is_below(problem.file, skip)],
+        [problem for problem in found.unknown + skipped if not problem.file.startswith(spared)],
     )
 
 
@@ -90,10 +91,6 @@ def _nothing_read(data: str, found: Records) -> NoAnnotations:
     )
     error.damaged, error.unknown = bool(causes), tuple(found.unknown)
     return error
-
-
-def _is_below(url: str, folder: str | None) -> bool:
-    return folder is not None and url.startswith(storage.join(storage.absolute(folder), ""))
 
 
 def _main_format(records: list[Record]) -> str:

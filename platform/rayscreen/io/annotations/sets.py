@@ -1,6 +1,6 @@
 """A data set of images with boxes, whatever format it came in."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -36,6 +36,8 @@ class Annotated:
     angles: np.ndarray = field(default_factory=lambda: np.zeros(0))  # degrees, or NaN
     ignored: np.ndarray = field(default_factory=lambda: np.zeros((0, 4)))  # regions that may hold any unboxed object
     categories: Categories = field(default_factory=dict)  # how its annotation file numbers the classes
+    unboxed: tuple[str, ...] = ()  # classes that it may show with no box, since its data set never labels them
+    source: int = 0  # which of several data sets it comes from
     split: str | None = None
     group: str | None = None  # the user's name for images that belong on one side of a split
     spoilt: bool = False  # all its boxes were left out, so it is not known to be clear either
@@ -44,12 +46,17 @@ class Annotated:
     @classmethod
     def clear_at(cls, url: str, split: str | None = None) -> Annotated:
         """Return the entry for a threat-free image. The file is not read, so its height and width are 0."""
-        return cls(url, stem(url), 0, 0, split=split, clear=True)
+        return cls(url, stem(url), 0, 0, unboxed=(PERSON,), split=split, clear=True)
 
     def classes(self, names: Sequence[str]) -> np.ndarray:
         """Return each box's class index in `names`, ignoring case."""
         folded = [name.casefold() for name in names]
         return np.array([folded.index(label.casefold()) for label in self.labels], int)
+
+    def unboxed_classes(self, names: Sequence[str]) -> np.ndarray:
+        """Return the indices in `names` of the classes that it may show with no box."""
+        unboxed = {name.casefold() for name in self.unboxed}
+        return np.array([at for at, name in enumerate(names) if name.casefold() in unboxed], int)
 
     def truth(self, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the boxes, their classes and their crowd flags. An ignored region follows as a crowd of class -1."""
@@ -75,6 +82,20 @@ class BoxSet:
     def categories(self) -> Categories:
         """Return what predictions call each class, in an image that has no annotation file of its own."""
         return self.images[0].categories if self.images else {}
+
+    def renamed(self, names: Mapping[str, str]) -> BoxSet:
+        """Return the set with other names for some classes. The keys of `names` are in lower case."""
+
+        def new(name: str) -> str:
+            return names.get(name.casefold(), name)
+
+        tables = {id(image.categories): image.categories for image in self.images}
+        tables = {key: {number: new(name) for number, name in table.items()} for key, table in tables.items()}
+        images = [
+            replace(image, labels=tuple(map(new, image.labels)), categories=tables[id(image.categories)])
+            for image in self.images
+        ]
+        return replace(self, images=images)
 
     def sound(self) -> BoxSet:
         """Return the set with only its usable images. Raise `InputError` if it has faulty labels or no such image."""

@@ -13,6 +13,7 @@ LANE = Lane(
             Lazy(f"{__name__}.recipe:BaggageRecipe"),
             "Train a detector of threats in X-ray images of bags.",
             data="Images with boxes.",
+            presets=detection.PRESETS,
             options=detection.OPTIONS,
         )
     },

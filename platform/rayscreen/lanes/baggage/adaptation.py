@@ -12,9 +12,7 @@ from torch import Tensor, nn
 from torchvision.ops import box_area
 
 from rayscreen.detection.data.examples import Example
-from rayscreen.detection.models.backbones import STRIDE
-from rayscreen.detection.models.faster_rcnn import FasterRCNN, cell_centres
-from rayscreen.detection.models.losses import Pass, intersections
+from rayscreen.detection.models.detector import STRIDE, Detector, Pass, cell_centres, intersections
 from rayscreen.detection.task import DetectionTask, Learner
 from rayscreen.lanes.baggage.config import BaggageConfig
 from rayscreen.lanes.baggage.crops import XrayCropper
@@ -65,10 +63,10 @@ class AdaptiveLearner(Learner):
     A discriminator that the method does not use still trains, as a probe, but sends no gradient to the detector.
     """
 
-    def __init__(self, network: FasterRCNN, config: BaggageConfig) -> None:
+    def __init__(self, network: Detector, config: BaggageConfig) -> None:
         super().__init__(network)
-        self.instance = _discriminator(network.trunk.described)
-        self.image = _discriminator(network.trunk.channels)
+        self.instance = _discriminator(network.region_channels)
+        self.image = _discriminator(network.feature_channels)
         self.weight, self.both = config.adaptation_weight, config.method == "instance_image"
         self.instance_reversal = config.reversal_weight if config.method.startswith("instance") else 0.0
         self.image_reversal = config.reversal_weight if self.both else 0.0

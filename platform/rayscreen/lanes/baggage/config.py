@@ -1,9 +1,9 @@
 """Settings of `train baggage`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from rayscreen.detection.config import Augmentation, DetectorConfig
+from rayscreen.detection.config import Augmentation, DetectorConfig, as_transformer
 from rayscreen.errors import require
 from rayscreen.training.schedule import Schedule
 
@@ -52,4 +52,5 @@ PRESETS = {
         projection=False,
     ),
 }
+PRESETS["transformer"] = replace(as_transformer(PRESETS["paper"]), method="naive")
 PRETRAINED = (PRESETS["fast"].weights,)

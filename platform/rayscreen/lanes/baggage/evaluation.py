@@ -1,5 +1,6 @@
 """Measuring a baggage model: a detector's metrics, and the shortcut audit."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -46,18 +47,25 @@ def evaluate(
     out: str | None = None,
     overwrite: bool = False,
     threshold: float | None = None,
-    clear: str | None = None,
+    clear: Sequence[str] = (),
+    classes: Sequence[str] = (),
 ) -> Evaluation:
     """Measure a baggage model on images with boxes."""
     screener = BaggageScreener(model, threshold=threshold, allow_unproven=True)
-    return evaluate_boxes(screener, labelled_images(data, clear), ShortcutAudit(), executor, out, overwrite)
+    return evaluate_boxes(screener, labelled_images(data, clear, classes), ShortcutAudit(), executor, out, overwrite)
 
 
 def calibrate(
-    screener: BaggageScreener, data: str, target: Target, executor: Executor, *, clear: str | None = None
+    screener: BaggageScreener,
+    data: str,
+    target: Target,
+    executor: Executor,
+    *,
+    clear: Sequence[str] = (),
+    classes: Sequence[str] = (),
 ) -> Recalibrated:
     """Return the threshold that meets a target on images with boxes, and limits that fit their scanner."""
-    images = labelled_images(data, clear)
+    images = labelled_images(data, clear, classes)
     chosen = calibrate_on(screener, images, target, executor)
     unread = {problem.file for problem in chosen.omissions.rejected}
     urls = [image.url for image in images.images if image.url not in unread]

@@ -13,6 +13,7 @@ LANE = Lane(
             Lazy(f"{__name__}.firearms.recipe:FirearmRecipe"),
             "Train a detector of firearms in photos.",
             data="Photos with boxes.",
+            presets=detection.PRESETS,
             options=detection.OPTIONS,
         ),
         "carrier": Method(

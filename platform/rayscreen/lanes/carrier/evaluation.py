@@ -1,6 +1,7 @@
 """Evaluation of a carrier model, and scoring of pairs from a predictions file."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -52,24 +53,33 @@ def evaluate(
     out: str | None = None,
     overwrite: bool = False,
     threshold: float | None = None,
-    clear: str | None = None,
+    clear: Sequence[str] = (),
+    classes: Sequence[str] = (),
     keypoints: str | None = None,
 ) -> Evaluation:
     """Measure a pair network on pairs, or else the model's firearm detector on images with boxes."""
     if model.card.method == "carrier" and pairs_file(data, "test"):
-        refuse_options("pairs; evaluate on images with boxes for that", clear=clear, threshold=threshold)
+        refuse_options(
+            "pairs; evaluate on images with boxes for that", clear=clear, classes=classes, threshold=threshold
+        )
         with claim_report(out, ["predictions.csv", "detected.csv"], overwrite):
             return _evaluate_pairs(model, data, keypoints, out, executor)
     refuse_options("images with boxes", keypoints=keypoints)
     screener = CarrierScreener(model, threshold=threshold, allow_unproven=True)
-    return evaluate_boxes(screener, _labelled(data, clear), Audit(), executor, out, overwrite)
+    return evaluate_boxes(screener, _labelled(data, clear, classes), Audit(), executor, out, overwrite)
 
 
 def calibrate(
-    screener: CarrierScreener, data: str, target: Target, executor: Executor, *, clear: str | None = None
+    screener: CarrierScreener,
+    data: str,
+    target: Target,
+    executor: Executor,
+    *,
+    clear: Sequence[str] = (),
+    classes: Sequence[str] = (),
 ) -> Recalibrated:
     """Return the firearm detector's threshold that meets a target, on images with boxes or on a table of pairs."""
-    return calibrate_on(screener, _labelled(data, clear), target, executor)
+    return calibrate_on(screener, _labelled(data, clear, classes), target, executor)
 
 
 def score(truth: str, predictions: str, threshold: float, **options: Any) -> Evaluation | None:
@@ -77,9 +87,9 @@ def score(truth: str, predictions: str, threshold: float, **options: Any) -> Eva
     if storage.suffix(predictions) in (".json", ".jsonl"):
         if not _is_pairs_file(truth):
             return None
-        clear = options.pop("clear", None)
+        clear, classes = options.pop("clear"), options.pop("classes")
         refuse_options("boxes", **options)
-        return score_boxes(_labelled(truth, clear), predictions, threshold)
+        return score_boxes(_labelled(truth, clear, classes), predictions, threshold)
     if not has_columns(predictions, ("image",)):
         return None
     keypoints = options.pop("keypoints", None)
@@ -91,10 +101,11 @@ def _is_pairs_file(data: str) -> bool:
     return not storage.is_folder(data) and pairs_file(data, "test") is not None
 
 
-def _labelled(data: str, clear: str | None) -> Labelled:
+def _labelled(data: str, clear: Sequence[str], renamings: Sequence[str]) -> Labelled:
     """Return the images with boxes at this place, or for a table of pairs its photos with their objects' boxes."""
     if not _is_pairs_file(data):
-        return labelled_images(data, clear)
+        return labelled_images(data, clear, renamings)
+    refuse_options("a table of pairs", classes=renamings)
     pairs = read_pair_set(data, "test").sound()
     images = [
         Annotated(

@@ -7,24 +7,14 @@ import torch
 import transformers
 from torch import Tensor, nn
 
-from rayscreen.artifacts.pretrained import pretrained_folder
+from rayscreen.artifacts.pretrained import pretrained_folder, transformers_model
 from rayscreen.errors import InputError
 from rayscreen.training.layers import imagenet_normalised
 
 
 def _load(kind: Any, name: str, setting: str) -> Any:
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
     with pretrained_folder(name) as folder:
-        try:
-            model, report = kind.from_pretrained(
-                folder, attn_implementation="eager", use_safetensors=True, output_loading_info=True, dtype=torch.float32
-            )
-        except Exception as error:  # of transformers, safetensors or JSON
-            raise InputError(f"cannot be {setting}: {str(error).splitlines()[0]:.200}", name) from None
-    if report["missing_keys"]:
-        raise InputError(f"cannot be {setting}: it lacks the weights {sorted(report['missing_keys'])[0]}", name)
-    return model.eval()
+        return transformers_model(kind, folder, name, setting)
 
 
 def _fold_norms(model: nn.Module) -> None:

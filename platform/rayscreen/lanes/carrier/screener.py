@@ -39,6 +39,7 @@ class CarrierScreener(DetectionScreener):
 
     preprocessor: PhotoPreprocessor
     measures, spoilings = MEASURES, SPOILINGS
+    same_object = 0.45  # Unlike the things in a bag, firearms do not show through each other.
 
     def __init__(self, model: ModelFolder, **options: Any) -> None:
         super().__init__(model, **options)

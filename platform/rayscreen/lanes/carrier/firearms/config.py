@@ -1,6 +1,6 @@
 """Settings of `train firearm`."""
 
-from rayscreen.detection.config import Augmentation, DetectorConfig
+from rayscreen.detection.config import Augmentation, DetectorConfig, as_transformer
 from rayscreen.training.schedule import Schedule
 
 PRESETS = {
@@ -27,3 +27,4 @@ PRESETS = {
         false_alarm_rate=0.05,
     ),
 }
+PRESETS["transformer"] = as_transformer(PRESETS["paper"])

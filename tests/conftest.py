@@ -131,12 +131,13 @@ def sent_away(monkeypatch):
 
 
 def _small(folder: Path, **changes: object) -> Path:
-    """A detector's settings at a quarter of the pixels, so that it learns in seconds."""
+    """A detector's settings at a quarter of the pixels and with a frozen backbone, so that it learns in seconds."""
     try:
         pretrained_weights("timm/resnet18.a1_in1k", {})
     except InputError as error:
         unavailable(f"the pretrained backbone: {error}")
     settings = {"size": 176, "augmentation": {"crop": 96, "crops_per_image": 20, "turned": 0}, "validation_share": 0.2}
+    settings["schedule"] = {"learning_rate_scales": {"backbone": 0}}
     (folder / "small.yaml").write_text(json.dumps(settings | changes))
     return folder / "small.yaml"
 

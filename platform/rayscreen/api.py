@@ -300,6 +300,7 @@ def calibrate(
             _texts(alarm_on),
             gpu,
             overwrite,
+            chosen,
         )
 
 

@@ -41,8 +41,12 @@ def intersection(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
     Like `iou` and `hull`, it broadcasts: `a[:, None]` and `b` give the area for every pair.
     """
-    width, height = (np.minimum(a[..., at + 2], b[..., at + 2]) - np.maximum(a[..., at], b[..., at]) for at in (0, 1))
-    return np.maximum(width, 0) * np.maximum(height, 0)
+    return _overlap(a[..., 0], a[..., 2], b[..., 0], b[..., 2]) * _overlap(a[..., 1], a[..., 3], b[..., 1], b[..., 3])
+
+
+def _overlap(start: np.ndarray, end: np.ndarray, other_start: np.ndarray, other_end: np.ndarray) -> np.ndarray:
+    length: np.ndarray = np.minimum(end, other_end) - np.maximum(start, other_start)
+    return np.maximum(length, 0)
 
 
 def iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:

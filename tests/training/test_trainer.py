@@ -80,6 +80,13 @@ def test_accumulating_a_batch_in_pieces_trains_what_the_whole_batch_does(tmp_pat
     assert accumulated.history[-1]["train_loss"] == pytest.approx(whole.history[-1]["train_loss"], rel=1e-4)
 
 
+def test_a_module_with_a_scale_of_zero_is_frozen(tmp_path):
+    schedule = replace(SCHEDULE, learning_rate_scales={"conv.bias": 0})
+    trainer = Trainer(Fit(Toy(), schedule, str(tmp_path)), torch.device("cpu"))
+    next(trainer.steps(0))
+    assert [parameter.grad is None for parameter in trainer.module.parameters()] == [False, True]
+
+
 def test_a_module_learns_at_its_scale_of_the_rate_also_after_a_resume(tmp_path):
     """Adam's first step moves every weight by the learning rate."""
     schedule = replace(SCHEDULE, warm_up=0, weight_decay=0, learning_rate_scales={"conv": 0.5, "conv.bias": 0.1})

@@ -15,7 +15,7 @@ from rayscreen.engine.calibration import Recalibrated, Target
 from rayscreen.engine.executor import Executor
 from rayscreen.engine.outcomes import Evaluation, Omissions
 from rayscreen.engine.reporting import claim_report, write_report
-from rayscreen.engine.trials import fit_envelope, under_spoiling
+from rayscreen.engine.trials import under_spoiling
 from rayscreen.errors import InputError, Problem, require, some
 from rayscreen.evaluation.evidence import counts_as_evidence
 from rayscreen.evaluation.summary import Summary, provenance
@@ -158,7 +158,7 @@ def calibrate_on(screener: DetectionScreener, images: Labelled, target: Target, 
     scores = scored.scores(counts_as_evidence(measured.simulated, measured.digests, trained))
     require(target.pfa is None or len(scores.clear) > 0, "--pfa needs threat-free images, which --clear names")
     threshold, rule = target.threshold(scores, "threats", "threat-free images")
-    scored, screener.point = replace(scored, threshold=threshold), replace(screener.point, threshold=threshold)
+    scored = replace(scored, threshold=threshold)
     return Recalibrated(
         threshold,
         rule,
@@ -167,7 +167,8 @@ def calibrate_on(screener: DetectionScreener, images: Labelled, target: Target, 
         headlines(metrics),
         len(trained.intersection(measured.digests)),
         replace(measured.omissions, unusable=[]),
-        fit_envelope(screener, measured.readings, scored.lone_threats(), executor),
+        measured.readings,
+        scored.lone_threats(),
         outside=float(np.mean(scored.reliable & ~measured.scored.reliable)),
         preprocessing={"image_types": sorted(measured.image_types)},
     )

@@ -6,7 +6,9 @@ from typing import Any
 
 from rayscreen.artifacts.card import Evidence, OperatingPoint, Runtime
 from rayscreen.artifacts.folder import ModelFolder
+from rayscreen.engine.executor import Executor
 from rayscreen.engine.outcomes import Omissions, Trained
+from rayscreen.engine.trials import fit_envelope
 from rayscreen.errors import InputError, require, some
 from rayscreen.evaluation import evidence
 from rayscreen.evaluation.calibration import threshold_finding, threshold_for
@@ -14,6 +16,7 @@ from rayscreen.evaluation.evidence import Scores, trials_needed
 from rayscreen.evaluation.summary import Summary
 from rayscreen.io.annotations.sets import alarming
 from rayscreen.io.outputs import claim_folder
+from rayscreen.screening.envelope import Readings
 from rayscreen.screening.screener import Screener
 
 _MOST_OUTSIDE = 0.1  # of a site's inputs, if evidence from elsewhere is to hold there
@@ -52,7 +55,7 @@ def _require_enough(option: str, success_rate: float, count: int, name: str) -> 
 
 @dataclass(frozen=True)
 class Recalibrated:
-    """A threshold and an envelope that a lane chose on labelled data, with the figures that they give there."""
+    """A threshold that a lane chose on labelled data, with the figures that it gives there and what sets an envelope."""
 
     threshold: float
     rule: str
@@ -61,7 +64,8 @@ class Recalibrated:
     headlines: dict[str, str]
     seen: int  # inputs that the model was trained on
     omissions: Omissions
-    envelope: dict[str, float] = field(default_factory=dict)
+    readings: Sequence[tuple[Readings, bool]] = ()  # of the good inputs, each with whether it holds a threat
+    threats: Sequence[Any] = ()  # that are found at the threshold, for the lane's screener to spoil
     outside: float = 0  # the share of the inputs that lay outside the earlier envelope
     preprocessing: dict[str, Any] = field(default_factory=dict)  # changes to that section of the card
 
@@ -74,6 +78,7 @@ def recalibrate(
     alarm_on: Sequence[str],
     gpu: bool,
     overwrite: bool,
+    executor: Executor,
 ) -> Trained:
     """Write a copy of a model, with what `choose` finds when only `alarm_on` alarms. A GPU gets its own threshold."""
     card, parts, screener = model.card, model.parts(), open_screener(model, allow_unproven=True)
@@ -87,6 +92,8 @@ def recalibrate(
             moved = open_screener(replace(model, card=replace(card, gpu=start)), allow_unproven=True, gpu=True)
             on_gpu = Runtime(start.calibration, _choose(moved, choose, alarm_on)[0])
         point, chosen = _choose(screener, choose, alarm_on)
+        screener.point = point
+        envelope = fit_envelope(screener, chosen.readings, chosen.threats, executor)
         notices = ["These figures are on the data that set the threshold; `evaluate` on other data measures it fairly."]
         if chosen.seen:
             notices.append(f"{chosen.seen} of these inputs were in the training data, which flatters the model.")
@@ -94,7 +101,7 @@ def recalibrate(
             card,
             operating_point=point,
             gpu=on_gpu,
-            envelope=card.envelope | chosen.envelope,
+            envelope=card.envelope | envelope,
             preprocessing=card.preprocessing | chosen.preprocessing,
             metrics=card.metrics | {"calibration": chosen.metrics},
         )

@@ -3,7 +3,7 @@
 import io
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -76,7 +76,7 @@ def _stored_values(dataset: Dataset) -> np.ndarray:
         if not frame.rstrip(b"\0\xff").endswith(b"\xff\xd9"):
             raise InputError("is a DICOS file whose compressed pixels are cut short")
         shape = (dataset.Rows, dataset.Columns, dataset.SamplesPerPixel)
-        room = bytearray(2 * int(np.prod(shape)))  # A stream that claims a larger image is refused undecoded.
+        room: Any = bytearray(2 * int(np.prod(shape)))  # A stream that claims a larger image is refused undecoded.
         is_lossy = syntax == uid.JPEGExtended12Bit
         if syntax in uid.JPEGLSTransferSyntaxes:
             values = imagecodecs.jpegls_decode(frame, out=room)

@@ -82,7 +82,9 @@ def covered(pixels: np.ndarray, xyxy: np.ndarray, cover: np.ndarray | float, sof
     mask = np.zeros(pixels.shape[:2], np.float32)
     mask[top:bottom, left:right] = 1
     mask = cv2.blur(mask, (round(softness),) * 2) if softness >= 1 else mask
-    return (pixels + (cover - pixels) * (mask[..., None] if pixels.ndim == 3 else mask)).astype(np.float32)
+    opacity: np.ndarray = mask[..., None] if pixels.ndim == 3 else mask
+    change: np.ndarray = cover - pixels
+    return (pixels + change * opacity).astype(np.float32)
 
 
 def grown(xyxy: np.ndarray, margin: float) -> np.ndarray:

@@ -26,6 +26,8 @@ class Optimizer(torch.optim.AdamW):
         for parameter, path in paths.items():
             ends = {name: path.rindex(f".{name}.") + len(name) for name in scales if f".{name}." in path}
             groups[scales[max(ends, key=ends.__getitem__)] if ends else 1.0].append(parameter)  # The innermost wins.
+        for parameter in groups.get(0, ()):
+            parameter.requires_grad_(False)  # which saves their share of the backward pass
         super().__init__(
             [{"params": parameters, "scale": scale} for scale, parameters in groups.items()],
             weight_decay=schedule.weight_decay,

@@ -22,7 +22,9 @@ class Schedule:
     precision: Literal["auto", "float32"] = "auto"  # auto is bfloat16 where hardware has it; on older GPUs, float16
     seed: int = 0
     accumulation: int = 1  # the pieces that a batch goes through in, to save memory; BatchNorm sees one at a time
-    learning_rate_scales: dict[str, float] = field(default_factory=dict)  # by module name, such as backbone: 0.1
+    learning_rate_scales: dict[str, float] = field(
+        default_factory=dict
+    )  # by module, such as backbone: 0.1; 0 freezes it
     keep: Literal["last", "best"] = "last"  # the epoch whose weights become the model
 
     def __post_init__(self) -> None:

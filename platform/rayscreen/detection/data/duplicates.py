@@ -74,7 +74,8 @@ def _links(thumbnails: np.ndarray, groups: np.ndarray, rows: np.ndarray, columns
     """Return the (2, pairs) groups that a near-duplicate pair among these images joins."""
     alike = similarities(thumbnails[rows], thumbnails[columns]) >= ALIKE
     row, column = np.nonzero(alike & (groups[rows, None] != groups[columns]) & (rows[:, None] < columns))
-    links = np.stack([groups[rows[row]], groups[columns[column]]])
+    pairs: np.ndarray = np.stack([rows.take(row), columns.take(column)])
+    links: np.ndarray = groups[pairs]
     if len(row) <= len(columns):
         return links
     # Among many copies nearly every pair is alike, and one link for each group joins the same groups.

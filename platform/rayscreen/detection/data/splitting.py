@@ -1,7 +1,7 @@
 """The split of images into training and validation, which keeps apart no two that show the same thing."""
 
-from collections import Counter
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -77,8 +77,8 @@ class Grouping:
                     if len(mine := frames[kind[frames]]) > 2:
                         last, neighbours = self._cut(mine, wanted)
                         held[last] = between[neighbours] = True
-                follows = free & np.isin(groups, groups[settled])
-                held[follows] = np.isin(groups[follows], groups[settled & held])
+                follows = free & self._shares_group_with(settled)
+                held |= follows & self._shares_group_with(settled & held)
                 free &= ~follows
                 held[free] = hold_out(self._class_counts()[free], groups[free], wanted, self._exhaustive)
             settled |= kind
@@ -91,9 +91,11 @@ class Grouping:
         if between.any():
             message = f"{between.sum()} frames of a fixed camera are next to or like held-out ones; left out"
             problems.append(Problem("the validation split", message))
-        in_training = Counter(groups[~held])
-        leaks = [image.url for image, group, mine in zip(images, groups, given) if mine and in_training[group]]
+        leaks = [image.url for image in compress(images, given & self._shares_group_with(~held))]
         return Split(~held & ~between, held, leak_problems(leaks) + problems)
+
+    def _shares_group_with(self, mask: np.ndarray) -> np.ndarray:
+        return np.isin(self._groups, self._groups[mask])
 
     def _class_counts(self) -> np.ndarray:
         names = sorted({label.casefold() for image in self._images for label in image.labels})
@@ -102,15 +104,12 @@ class Grouping:
 
     def _places(self, frames: np.ndarray) -> np.ndarray:
         """Return the box around each frame's boxes in shares of its size, or an empty one if it has none."""
-        return np.array(
-            [
-                np.append(image.xyxy[:, :2].min(axis=0), image.xyxy[:, 2:].max(axis=0))
-                / np.tile((image.width, image.height), 2)
-                if image.labels and image.width
-                else np.zeros(4)
-                for image in (self._images[at] for at in frames)
-            ]
-        )
+        places = np.zeros((len(frames), 4))
+        for at, image in enumerate(self._images[frame] for frame in frames.tolist()):
+            if image.labels and image.width:
+                corners: np.ndarray = image.xyxy.reshape(-1, 2) / (image.width, image.height)
+                places[at] = *corners.min(axis=0), *corners.max(axis=0)
+        return places
 
     def _is_fixed_camera(self, frames: np.ndarray) -> bool:
         """Return whether near-duplicates show one scene the same way up, with the objects in changing places."""
@@ -136,10 +135,10 @@ class Grouping:
     def _cut_in_order(self, frames: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarray]:
         is_boxed = np.array([bool(self._images[at].labels) for at in frames])
         counted = np.flatnonzero(is_boxed) if is_boxed.sum() > 2 else np.arange(len(frames))
-        cut = counted[-min(max(round(share * len(counted)), 1), len(counted) - 2)]
+        cut = int(counted[-min(max(round(share * len(counted)), 1), len(counted) - 2)])
         near = np.arange(cut) >= cut - max(round(_GAP * (len(frames) - cut)), 1)
-        held_digests = {self._digests[at] for at in frames[cut:]}
-        near |= np.array([self._digests[at] in held_digests for at in frames[:cut]], bool)
+        digests = [self._digests[at] for at in frames.tolist()]
+        near |= np.isin(digests[:cut], digests[cut:])
         # What is left of a frame without the scene is what moves. It is alike in two frames of one moment.
         moving = self._thumbnails[frames] - np.median(self._thumbnails[frames], axis=0)
         moving = moving.reshape(len(frames), -1) * is_boxed[:, None]

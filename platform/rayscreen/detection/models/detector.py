@@ -94,7 +94,8 @@ class Detector(nn.Module, ABC):
 
     def validate(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """Return what `forward` gives for a batch of one whole image, and then that image's loss."""
-        return *self(batch["pixels"]), total(self.losses(batch).losses)
+        xyxy, scores = self(batch["pixels"])
+        return xyxy, scores, total(self.losses(batch).losses)
 
     def inherit(self, weights: Mapping[str, Tensor], classes: Mapping[int, int]) -> None:
         """Load another detector's weights. `classes` maps each shared class's index here to its index there."""

@@ -105,9 +105,8 @@ def _settings(layout: dict[str, Any], classes: int, name: str) -> Any:
         raise InputError(f"is not a model of one of the types {', '.join(_MODEL_TYPES)}", name)
     kept = {key: value for key, value in layout.items() if key not in ("id2label", "label2id", "num_labels")}
     # Without these two sizes, its anchors and position embeddings follow the input.
-    return transformers.AutoConfig.for_model(
-        **kept | {"num_labels": classes, "eval_size": None, "anchor_image_size": None}
-    )
+    kept |= {"eval_size": None, "anchor_image_size": None}
+    return transformers.AutoConfig.for_model(**kept, num_labels=classes)
 
 
 def _without_ignored(pixels: Tensor, truth: Truth, pad_value: float) -> Tensor:

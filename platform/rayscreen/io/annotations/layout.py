@@ -173,7 +173,7 @@ class _Lister:
         if not any(key in self._settings for names in _SPLIT_KEYS.values() for key in names):
             lists = [storage.join(self._folder, f"{key}.txt") for key in keys]
             return [storage.name(url) for url in lists if url in self._files_in(self._folder)]
-        given = next(filter(None, map(self._settings.get, keys)), [])
+        given: Any = next(filter(None, map(self._settings.get, keys)), [])
         return given if isinstance(given, list) else [given]
 
     def _images(self, split: str, entry: Any, problems: list[Problem]) -> list[str]:

@@ -13,7 +13,7 @@ from rayscreen.engine.calibration import Recalibrated, Target
 from rayscreen.engine.executor import Executor
 from rayscreen.engine.outcomes import Evaluation, Omissions
 from rayscreen.engine.reporting import claim_report, write_report
-from rayscreen.engine.trials import fit_envelope, under_spoiling
+from rayscreen.engine.trials import under_spoiling
 from rayscreen.errors import InputError, some
 from rayscreen.evaluation.evidence import counts_as_evidence
 from rayscreen.evaluation.folds import link
@@ -178,15 +178,13 @@ def calibrate(
     screener: BodyScreener, data: str, target: Target, executor: Executor, *, labels: str | None = None
 ) -> Recalibrated:
     """Return the threshold that meets a target for whole passengers."""
-    earlier, screener.envelope = (
-        screener.envelope,
-        Envelope({}, {}),
-    )  # It is set anew, so every scan with scores counts.
+    earlier = screener.envelope
+    screener.envelope = Envelope({}, {})  # It is set anew, so every scan with scores counts.
     measured = measure(screener, data, labels, executor)
     scored, good = measured.scored, measured.readings
     scores = scored.scores(measured.is_evidence)
     threshold, rule = target.threshold(scores, "passengers with threats", "threat-free passengers")
-    scored, screener.point = replace(scored, threshold=threshold), replace(screener.point, threshold=threshold)
+    scored = replace(scored, threshold=threshold)
     return Recalibrated(
         threshold,
         rule,
@@ -195,7 +193,8 @@ def calibrate(
         headlines(metrics),
         measured.seen,
         measured.omissions,
-        fit_envelope(screener, good, measured.threats(scored), executor),
+        good,
+        measured.threats(scored),
         outside=float(np.mean([earlier.reason(readings) is not None for readings, _ in good])),
     )
 

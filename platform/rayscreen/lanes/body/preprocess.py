@@ -141,8 +141,8 @@ class Cropper:
         except InputError as error:
             entry = replace(entry, reason=error.within(path.url))
         else:
-            simulated = segmentation.scan.simulated
-            entry = replace(entry, stamp=stamp, status="unusable", reason=segmentation.reason, simulated=simulated)
+            entry = replace(entry, simulated=segmentation.scan.simulated, is_volume=segmentation.scan.from_volume)
+            entry = replace(entry, stamp=stamp, status="unusable", reason=segmentation.reason)
             if segmentation.usable and segmentation.pose:
                 crops = segmentation.crops()
                 entry = replace(

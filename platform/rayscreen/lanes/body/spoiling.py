@@ -50,7 +50,9 @@ def _dark_patch(frame: np.ndarray, box: np.ndarray, rng: Rng) -> np.ndarray:
 def _feet_cut_off(frames: np.ndarray, *_: object) -> np.ndarray:
     """Return the frames without their lowest 150 mm, as from a scanner that is mounted too high."""
     rows = round(150 / FIELD_MM[1] * frames.shape[1])
-    air = np.broadcast_to(np.median(frames[:, :rows], axis=(1, 2), keepdims=True), frames[:, :rows].shape)
+    top: np.ndarray = frames[:, :rows]
+    level: np.ndarray = np.median(top, axis=(1, 2), keepdims=True)
+    air = np.broadcast_to(level, top.shape)
     return np.concatenate([air, frames[:, :-rows]], axis=1)
 
 

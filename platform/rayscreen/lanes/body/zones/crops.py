@@ -50,7 +50,8 @@ class Crops:
         """Return (16, 4) boxes round the middle half of a zone in the working frames, or NaN where it is hidden."""
         outlines, boxes = self.outlines(), np.full((VIEWS, 4), np.nan)
         for view in SHOWN[zone]:
-            outline = outlines[slice(*self.starts[CROP_OF[zone, view] :][:2])]
+            crop = int(CROP_OF[zone, view])
+            outline: np.ndarray = outlines[int(self.starts[crop]) : int(self.starts[crop + 1])]
             low, high = outline.min(axis=0), outline.max(axis=0)
             boxes[view] = np.concatenate([low + (high - low) / 4, high - (high - low) / 4])
         return boxes
@@ -113,9 +114,9 @@ def _rcv(outlines: list[np.ndarray], low: np.ndarray, high: np.ndarray) -> np.nd
     first, second = _NEIGHBOURS.T
     first, second = _NEIGHBOURS[((low[first] < high[second]) & (low[second] < high[first])).all(axis=1)].T
     areas = np.array([cv2.contourArea(outline) for outline in outlines])
-    shared = np.array(
-        [cv2.intersectConvexConvex(outlines[a], outlines[b])[0] for a, b in zip(first.tolist(), second.tolist())]
-    ).clip(0, np.minimum(areas[first], areas[second]))
+    overlaps = [cv2.intersectConvexConvex(outlines[a], outlines[b])[0] for a, b in zip(first.tolist(), second.tolist())]
+    smaller: np.ndarray = np.minimum(areas[first], areas[second])
+    shared = np.array(overlaps).clip(0, smaller)
     rcv = np.eye(len(ZONES), dtype="f4")[_ZONE_INDEX]
     rcv[first, _ZONE_INDEX[second]] = rcv[second, _ZONE_INDEX[first]] = shared / np.maximum(
         areas[first] + areas[second] - shared, 1e-6

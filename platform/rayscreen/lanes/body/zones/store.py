@@ -95,11 +95,12 @@ class Entry:
     simulated: bool = False
     digest: str = ""  # of the crops
     build_mm: tuple[float, ...] = ()  # the person's measurements
+    is_volume: bool = False  # by its header
 
     @property
     def from_volume(self) -> bool:
         """Return whether the scan's views were projected from a volume."""
-        return storage.suffix(self.source) == ".a3d"
+        return self.is_volume or storage.suffix(self.source) == ".a3d"  # Entries of 0.5.0 have only the name.
 
 
 def stamp_of(entry: Entry | None, settings: Settings) -> str | None:

@@ -41,7 +41,7 @@ class PairTask(Task):
         self.photo = np.repeat(np.arange(len(photos)), [len(photo.objects) for photo in photos])
         self.order, present = (np.concatenate(column) for column in zip(*nearest))
         carried = [np.take_along_axis(photo.carried, order, axis=1) for photo, (order, _) in zip(photos, nearest)]
-        self.table = {
+        self.table: dict[str, np.ndarray] = {
             "people": np.concatenate(
                 [photo.people[order] for photo, (order, _) in zip(photos, nearest)], dtype=np.float32
             ),

@@ -55,7 +55,7 @@ def _require_enough(option: str, success_rate: float, count: int, name: str) -> 
 
 @dataclass(frozen=True)
 class Recalibrated:
-    """A threshold that a lane chose on labelled data, with the figures that it gives there and what sets an envelope."""
+    """A threshold that a lane chose on labelled data, with its figures there and what sets an envelope."""
 
     threshold: float
     rule: str

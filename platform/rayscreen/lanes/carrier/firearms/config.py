@@ -11,7 +11,7 @@ PRESETS = {
         size=352,
         schedule=Schedule(epochs=12, batch_size=8, learning_rate=1e-3, weight_decay=0.05),
         augmentation=Augmentation(
-            crop=192, crops_per_image=16, zoom=1.8, turned=0.5, turn_degrees=45, colour=1, pasted=0.5
+            crop=192, crops_per_image=16, zoom=1.8, turned=0.5, turn_degrees=45, colour=1, pasted=0.5, most_crops=10_000
         ),
         clear_share=0.35,
         false_alarm_rate=0.03,  # on the few dozen clear photos that set it, 0.05 often ends above a tenth

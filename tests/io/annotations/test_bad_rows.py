@@ -143,6 +143,15 @@ def test_another_format_is_named_with_its_remedy_alone_or_beside_one_that_is_rea
     assert name in found.problems[0].message and [Path(it.url).stem for it in found.images] == ["a"]
 
 
+def test_neither_our_own_results_nor_an_images_name_look_like_another_format(tmp_path):
+    image(tmp_path / "bag-x1.jpg")
+    text(tmp_path / "found.csv", "input,decision,reason,label,score,x1,y1,x2,y2\n")
+    text(tmp_path / "found.json", [{"image_id": "a", "bbox": [1, 1, 9, 9], "score": 0.5}])
+    assert rayscreen.check(tmp_path).format == "images"
+    text(tmp_path / "bag-x1.txt", "bag-x1.jpg Knife 5 6 30 31")
+    assert rayscreen.check(tmp_path).boxes == 1
+
+
 def test_a_file_that_only_may_be_annotations_is_listed(tmp_path):
     image(tmp_path / "a.jpg")
     text(tmp_path / "a.json", {"things": [[1, 2, 3, 4]]})

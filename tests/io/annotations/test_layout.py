@@ -72,6 +72,12 @@ def test_paths_that_lead_nowhere_fall_back_to_the_folders_and_never_mix_their_sp
         assert splits(tmp_path / "data.yaml") == {"a": "train", "b": "val", "c": "test"}
 
 
+def test_a_split_that_is_missing_brings_in_no_image_that_the_others_leave_out(tmp_path):
+    labelled(tmp_path, "one/images/a", "spare/images/b")
+    text(tmp_path / "data.yaml", "train: one/images\ntest: ../test/images\nnames: [gun]")
+    assert splits(tmp_path / "data.yaml") == {"a": "train"}
+
+
 def test_lists_of_images_are_followed_and_what_they_lack_or_repeat_is_reported(tmp_path):
     labelled(tmp_path, *(f"images/{stem}" for stem in "abcd"))
     text(tmp_path / "train.txt", "./images/a.jpg\n./images/b.jpg\n./images/gone.jpg")

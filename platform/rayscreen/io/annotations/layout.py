@@ -114,17 +114,20 @@ def _described_folders(layout: Layout) -> list[str]:
 
 
 def _of_yaml(url: str) -> Layout:
-    """Return the images that a YAML file lists, or those beside it if it lists none that exist."""
+    """Return the images that a YAML file lists, and for a path that leads nowhere those in the folders beside it."""
     description, problems = yolo.Description.read(url), list[Problem]()
     if description is None:
         raise InputError("has no `names`, so it is not the YAML file of a YOLO data set", url)
     lister = _Lister(description)
     splits = lister.splits(problems)
-    if not splits or lister.is_incomplete:
+    layout = Layout(lister.root, list(splits), [], lambda _: description, lister.skipped)
+    if not splits:
         layout = _below(lister.root)
-        layout.images = list(dict.fromkeys([*layout.images, *splits]))
-    else:
-        layout = Layout(lister.root, list(splits), [], lambda _: description, lister.skipped)
+    elif lister.lacking:
+        for image in _below(lister.root).images:
+            if (split := pairing.split_of_folder(image, lister.root) or "train") in lister.lacking:
+                splits.setdefault(image, split)
+        layout.images = list(splits)
     folders = dict.fromkeys(map(posixpath.dirname, splits))
     near = [url for folder in folders for place in (folder, pairing.labels_folder(folder)) for url in _files_in(place)]
     if not any(file.endswith(".txt") and storage.name(file) not in yolo.NAME_LISTS for file in near):
@@ -153,7 +156,8 @@ class _Lister:
         homes.insert(1, storage.absolute(".") if storage.is_local(self._folder) else self._folder)
         bases = [base for home in homes if path and (base := self._joined(home, path)) and storage.is_folder(base)]
         self._bases = list(dict.fromkeys([*bases, self._folder]))
-        self.root, self.skipped, self.is_incomplete = self._bases[0], list[Problem](), False
+        self.root, self.skipped = self._bases[0], list[Problem]()
+        self.lacking: set[str] = set()  # the splits to seek by the names of folders
 
     def splits(self, problems: list[Problem]) -> dict[str, str]:
         """Return the split of each listed image. A split with the very images of an earlier one is no split at all."""
@@ -180,14 +184,14 @@ class _Lister:
         places = self._places(str(entry), self._bases)
         place, is_exact = next((found for found in places if storage.exists(found[0])), (None, False))
         if place is None:
-            self.is_incomplete = True
+            self.lacking.add(split)
             return []
         if storage.is_folder(place):
             images = self._below(place)
             # A guessed folder, such as `images`, may hold the other splits too.
-            kept = [image for image in images if is_exact or pairing.split_of_folder(image, place) in (split, None)]
-            self.is_incomplete |= len(kept) < len(images)
-            return kept
+            named = {image: split if is_exact else pairing.split_of_folder(image, place) or split for image in images}
+            self.lacking |= set(named.values()) - {split}
+            return [image for image in images if named[image] == split]
         lines = list(read_lines(place, MAX_XML_BYTES).values()) if not is_image(place) else [place]
         found = {line: self._listed(line, posixpath.dirname(place)) for line in lines if is_image(line)}
         if missing := [line for line, image in found.items() if not image]:

@@ -19,7 +19,7 @@ MAX_BOXES = 2000  # in one image
 _MOST_SLIPS = 10  # of the hand. More suggest that the coordinates mean something else, in the good rows too.
 _ACCOUNTED_SUFFIXES = (*formats.SUFFIXES, *yolo.YAML_SUFFIXES, ".names", ".labels", ".cache")
 _CLEAR_FOLDER = re.compile(r"/clear([_-](train|val|valid|test))?/", re.IGNORECASE)
-_THREAT_FREE = re.compile(r"clear|negative|background", re.IGNORECASE)
+_THREAT_FREE = re.compile(r"(?<![a-z])(clear|negative|background)", re.IGNORECASE)
 
 type _Paired = dict[str, list[Record]]  # by image, with the main format's record first
 

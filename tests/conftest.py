@@ -131,13 +131,12 @@ def sent_away(monkeypatch):
 
 
 def _small(folder: Path, **changes: object) -> Path:
-    """A detector's settings at a quarter of the pixels and with a frozen backbone, so that it learns in seconds."""
+    """A detector's settings at a quarter of the pixels, so that it learns in seconds."""
     try:
         pretrained_weights("timm/resnet18.a1_in1k", {})
     except InputError as error:
         unavailable(f"the pretrained backbone: {error}")
     settings = {"size": 176, "augmentation": {"crop": 96, "crops_per_image": 20, "turned": 0}, "validation_share": 0.2}
-    settings["schedule"] = {"learning_rate_scales": {"backbone": 0}}
     (folder / "small.yaml").write_text(json.dumps(settings | changes))
     return folder / "small.yaml"
 
@@ -172,10 +171,11 @@ def other_photos(once) -> Path:
 
 @pytest.fixture(scope="session")
 def firearm_model(photos, once) -> Path:
-    """With a person class and the orientation head."""
+    """With a person class and the orientation head. Its backbone is frozen, which halves the time."""
 
     def make(folder):
-        config = _small(folder, size=224, augmentation={"crop": 128, "crops_per_image": 18, "turned": 0, "zoom": 1.2})
+        augmentation = {"crop": 128, "crops_per_image": 18, "turned": 0, "zoom": 1.2}
+        config = _small(folder, size=224, augmentation=augmentation, schedule={"learning_rate_scales": {"backbone": 0}})
         command = ["train", "firearm", photos, folder / "model", "--config", config, "--epochs", 2]
         assert run(list(map(str, command))) == 0
 

@@ -37,7 +37,7 @@ def test_a_file_with_every_line_commented_out_changes_nothing(tmp_path):
         ("schedule: {epoch: 3}", "did you mean schedule.epochs"),
         ("width: 2.5", "width cannot be 2.5"),
         ("width: yes", "width cannot be True"),
-        ("architecture: slow", "architecture cannot be 'slow'; it is one of fast, paper, transformer"),
+        ("architecture: slow", "architecture cannot be 'slow'; it is one of fast, paper"),
         ("folds: 1", "folds must be"),
         ("balance: .nan", "balance must be"),
         ("schedule: 3", "schedule must hold"),

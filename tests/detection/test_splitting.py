@@ -11,6 +11,8 @@ from rayscreen.detection.data.duplicates import Fingerprint
 from rayscreen.detection.data.splitting import Grouping
 from rayscreen.errors import InputError
 from rayscreen.io.annotations.sets import Annotated
+from rayscreen.lanes.carrier.pairs import CORNERS
+from rayscreen.lanes.samples import first_fit
 
 SIDE = 192
 
@@ -45,6 +47,19 @@ def test_a_fixed_cameras_frames_are_split_with_no_neighbours_on_both_sides(count
     assert held.sum() == count // 10 and trained.sum() >= 0.7 * count and not (trained & held).any()
     if count == 300 or not is_shuffled:  # Otherwise neither a name nor a picture tells which frames are neighbours.
         assert np.abs(np.flatnonzero(trained)[:, None] - np.flatnonzero(held)).min() > 1
+
+
+def test_a_fixed_cameras_pairs_get_folds_with_no_neighbours_in_two(tmp_path, encoder):
+    rows = [
+        ",".join(map(str, [image.url, 0, 0, 190, 190, *image.xyxy[0], "gun", at % 2]))
+        for at, (image, _) in enumerate(walk(20))
+    ]
+    text(written(tmp_path, walk(20)) / "pairs.csv", "\n".join([f"image,{','.join(CORNERS)},object,carried", *rows]))
+    task = first_fit("carrier", str(tmp_path / "pairs.csv"), str(tmp_path / "model")).task
+    frame_at = {tuple(image.xyxy[0]): at for at, (image, _) in enumerate(walk(20))}
+    folds = {frame_at[tuple(box)]: fold for box, fold in zip(task.table["objects"], task.table["fold"].tolist())}
+    assert len(folds) == 16 and len(set(folds.values())) == 5
+    assert all(folds.get(at + 1, fold) == fold for at, fold in folds.items())
 
 
 def test_copies_of_one_picture_are_no_camera_and_stay_together():

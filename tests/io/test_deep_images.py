@@ -57,6 +57,11 @@ def test_compressed_dicos_needs_no_further_install():
         assert np.array_equal(read_picture(compressed(RGB, syntax, stream, "RGB", 8)).pixels, RGB), syntax.name
 
 
+def test_a_codec_with_no_decoder_is_named_with_the_command_that_adds_one():
+    with pytest.raises(InputError, match=r"High-Throughput JPEG 2000.*`pip install pylibjpeg pylibjpeg-openjpeg`"):
+        read_picture(compressed(GREY, uid.HTJ2KLossless, b"\xff\x4f\xff\x51"))
+
+
 def test_a_compressed_stream_that_is_cut_short_or_of_another_size_is_refused():
     stream, larger = (lossless(pixels, bitspersample=16) for pixels in (GREY, np.tile(GREY, (4, 4))))
     for spoilt in (stream[:200], larger, lossless(GREY.T.copy(), bitspersample=16)):

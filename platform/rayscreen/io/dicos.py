@@ -64,6 +64,7 @@ def _with_dicom_length(data: bytes) -> bytes:
 def _stored_values(dataset: Dataset) -> np.ndarray:
     """Return the pixels as they are stored. What pydicom cannot read is first put into a form that it can."""
     from pydicom import encaps, uid
+    from pydicom.pixels import get_decoder
 
     syntax = dataset.file_meta.TransferSyntaxUID
     for tag, keyword in _WIDE_PIXELS.items():
@@ -91,6 +92,10 @@ def _stored_values(dataset: Dataset) -> np.ndarray:
         dataset.PlanarConfiguration = int(is_planar)
         dataset.PixelData = values.astype(f"<u{dataset.BitsAllocated // 8}").tobytes()
         dataset.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
+    elif syntax in uid.JPEG2000TransferSyntaxes and not get_decoder(syntax).is_available:
+        raise InputError(
+            f"is a DICOS file in {syntax.name}; `pip install pylibjpeg pylibjpeg-openjpeg` adds its decoder"
+        )
     return dataset.pixel_array
 
 

@@ -31,6 +31,12 @@ class Split(NamedTuple):
     problems: list[Problem]
 
 
+def gap_problems(between: np.ndarray) -> list[Problem]:
+    """Return a problem that counts the masked frames at the cuts of a fixed camera, if there are any."""
+    message = f"{between.sum()} frames of a fixed camera are next to or like held-out ones; left out"
+    return [Problem("the validation split", message)] if between.any() else []
+
+
 class Grouping:
     """The images that belong on one side of a split: a user's groups, copies, and near-duplicates.
 
@@ -63,7 +69,7 @@ class Grouping:
 
         Raise `InputError` if that leaves either side without a boxed image.
         """
-        images, groups, problems = self._images, self._groups, list[Problem]()
+        images, groups = self._images, self._groups
         clear = np.array([image.clear for image in images], bool)
         given = np.array([image.split == "val" for image in images], bool)
         held, settled, between = given.copy(), np.zeros(len(images), bool), np.zeros(len(images), bool)
@@ -88,11 +94,25 @@ class Grouping:
             f"training needs readable boxed images on both sides of its split, and has {has_box.sum()} in "
             f"{len(set(groups[has_box]))} groups of near-duplicates; add images, or state other groups in groups.csv",
         )
-        if between.any():
-            message = f"{between.sum()} frames of a fixed camera are next to or like held-out ones; left out"
-            problems.append(Problem("the validation split", message))
         leaks = [image.url for image in compress(images, given & self._shares_group_with(~held))]
-        return Split(~held & ~between, held, leak_problems(leaks) + problems)
+        return Split(~held & ~between, held, leak_problems(leaks) + gap_problems(between))
+
+    def in_runs(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return each image's group for cross-validation, with a fixed camera's frames in `count` consecutive runs.
+
+        A mask of the frames at the ends of those runs comes second. Leaving them out keeps neighbours in one fold.
+        """
+        runs, between = np.arange(len(self._images)), np.zeros(len(self._images), bool)
+        for frames in self._cameras:
+            pieces = np.array_split(self._by_name(frames), min(count, len(frames) // 2))
+            for piece in pieces:
+                runs[piece] = piece[0]
+            for piece in pieces[:-1]:
+                between[piece[-max(round(_GAP * len(piece)), 1) :]] = True
+        return link(self._groups.tolist(), runs.tolist()), between
+
+    def _by_name(self, frames: np.ndarray) -> np.ndarray:
+        return np.array(sorted(frames, key=lambda at: storage.natural_key(self._images[at].url)))
 
     def _shares_group_with(self, mask: np.ndarray) -> np.ndarray:
         return np.isin(self._groups, self._groups[mask])
@@ -106,8 +126,8 @@ class Grouping:
         """Return the box around each frame's boxes in shares of its size, or an empty one if it has none."""
         places = np.zeros((len(frames), 4))
         for at, image in enumerate(self._images[frame] for frame in frames.tolist()):
-            if image.labels and image.width:
-                corners: np.ndarray = image.xyxy.reshape(-1, 2) / (image.width, image.height)
+            if image.labels:
+                corners: np.ndarray = image.xyxy.reshape(-1, 2) / (image.width or 1, image.height or 1)
                 places[at] = *corners.min(axis=0), *corners.max(axis=0)
         return places
 
@@ -125,7 +145,7 @@ class Grouping:
 
         Frames are in the order of their names. If that mixes up moments, they are ordered by where their objects are.
         """
-        by_name = np.array(sorted(frames, key=lambda at: storage.natural_key(self._images[at].url)))
+        by_name = self._by_name(frames)
         last, neighbours = self._cut_in_order(by_name, share)
         if len(neighbours) <= (len(frames) - len(last)) / 3:
             return last, neighbours

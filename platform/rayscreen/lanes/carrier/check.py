@@ -8,7 +8,7 @@ from rayscreen.engine.outcomes import Checked
 from rayscreen.errors import Problem
 from rayscreen.io import storage
 from rayscreen.io.annotations.reading import NoAnnotations, read_boxes
-from rayscreen.io.annotations.sets import Annotated, alarming
+from rayscreen.io.annotations.sets import alarming
 from rayscreen.lanes.carrier.photos import any_present
 from rayscreen.lanes.carrier.sets import pairs_file, read_pair_set
 
@@ -19,7 +19,7 @@ def check(data: str, executor: Executor) -> Checked | None:
         return None
     found = read_pair_set(data, "train")
     if any_present(found.photos):
-        compared = compare([Annotated(photo.url, photo.name, 0, 0) for photo in found.photos], executor)
+        compared = compare([photo.annotated() for photo in found.photos], executor)
         rejected, groups, alike = compared.rejected, compared.groups, compared.problems
     else:
         rejected, groups, alike = [], [], [Problem(found.url, "has no photos; a model can learn from its boxes alone")]

@@ -21,8 +21,6 @@ from rayscreen.engine.reporting import claim_report, write_report
 from rayscreen.errors import InputError, Problem, refuse_options, some
 from rayscreen.evaluation.summary import Summary, provenance
 from rayscreen.io import storage
-from rayscreen.io.annotations import pairing
-from rayscreen.io.annotations.sets import Annotated
 from rayscreen.io.tables import has_columns
 from rayscreen.lanes.carrier import baselines
 from rayscreen.lanes.carrier.association.scorer import Scorer
@@ -107,12 +105,7 @@ def _labelled(data: str, clear: Sequence[str], renamings: Sequence[str]) -> Labe
         return labelled_images(data, clear, renamings)
     refuse_options("a table of pairs", classes=renamings)
     pairs = read_pair_set(data, "test").sound()
-    images = [
-        Annotated(
-            photo.url, pairing.stem(photo.name), 0, 0, photo.objects, photo.names, np.zeros(len(photo.names), bool)
-        )
-        for photo in pairs.photos
-    ]
+    images = [photo.annotated() for photo in pairs.photos]
     classes = sorted({name for image in images for name in image.labels}, key=str.casefold)
     threat_free, skipped = clear_images(clear)
     omissions = Omissions(problems=pairs.problems, skipped=skipped)

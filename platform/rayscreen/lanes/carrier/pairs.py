@@ -9,7 +9,9 @@ import numpy as np
 from rayscreen import boxes
 from rayscreen.errors import InputError, Problem, some
 from rayscreen.io import storage
+from rayscreen.io.annotations.pairing import stem
 from rayscreen.io.annotations.records import MAX_COORDINATE, class_name
+from rayscreen.io.annotations.sets import Annotated
 from rayscreen.io.tables import number, read_table, write_table
 
 CORNERS = tuple(f"{box}_{corner}" for box in ("person", "object") for corner in ("x1", "y1", "x2", "y2"))
@@ -46,6 +48,10 @@ class Photo:
     def listed(self) -> np.ndarray:
         """Return an (objects, people) mask of the pairs that have a label."""
         return self.carried >= 0
+
+    def annotated(self) -> Annotated:
+        """Return the photo as an image with its objects' boxes. It is not read, so its height and width are 0."""
+        return Annotated(self.url, stem(self.name), 0, 0, self.objects, self.names, np.zeros(len(self.names), bool))
 
     def pairs(self, values: np.ndarray) -> Iterator[Pair]:
         """Yield the listed pairs, each with its entry of the (objects, people) `values`."""

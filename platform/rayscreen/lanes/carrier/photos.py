@@ -9,7 +9,7 @@ import numpy as np
 from rayscreen import boxes
 from rayscreen.artifacts.folder import ModelFolder
 from rayscreen.artifacts.runtime import Network
-from rayscreen.detection.data.duplicates import digest, thumbnail
+from rayscreen.detection.data.duplicates import Fingerprint
 from rayscreen.errors import InputError, Problem
 from rayscreen.io import storage
 from rayscreen.io.images import Picture, read_picture
@@ -34,8 +34,7 @@ def read_photo(photo: Photo) -> Picture:
 class Seen:
     """What training keeps of a photo once it has been read."""
 
-    digest: str
-    thumbnail: np.ndarray
+    fingerprint: Fingerprint
     simulated: bool
     appearance: np.ndarray | None = None  # the mean over its pairs
 
@@ -58,7 +57,7 @@ class Reader:
             features = inputs.appearance(self._network, pixels, photo.people[order], photo.objects)
             storage.write(url, features.astype(np.float16).tobytes(), private=True, durable=False)
             mean = features[present].sum(axis=0) / max(present.sum(), 1)
-        return Seen(digest(pixels), thumbnail(pixels), picture.simulated, mean)
+        return Seen(Fingerprint.of(pixels), picture.simulated, mean)
 
     @cached_property
     def _network(self) -> Callable[[np.ndarray], list[np.ndarray]]:

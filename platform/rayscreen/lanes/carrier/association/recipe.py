@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from rayscreen import config
 from rayscreen.artifacts.card import Card
 from rayscreen.artifacts.export import export
 from rayscreen.artifacts.folder import ModelFolder, Part
-from rayscreen.detection.data.duplicates import near_duplicates
+from rayscreen.detection.data.splitting import Grouping, gap_problems
 from rayscreen.detection.inference import PART as DETECTOR
 from rayscreen.engine.outcomes import Omissions, leak_problems
 from rayscreen.engine.recipe import Recipe
@@ -58,21 +59,26 @@ class CarrierRecipe(Recipe[CarrierConfig]):
         files = [self.run.work("appearance", str(index)) for index in range(len(photos))]
         read = _read(photos, files, self._encoder, self.run) if sees_pixels else []
         rejected = [outcome for outcome in read if isinstance(outcome, Problem)]
-        self._seen = seen = [outcome for outcome in read if isinstance(outcome, Seen)]
         kept = [at for at in range(len(photos)) if not read or isinstance(read[at], Seen)]
+        if given[kept].all() or (val and not given[kept].any()):
+            raise InputError(f"has no readable photo: {some(rejected, 3)}", data if given[kept].all() else val)
+        seen = [outcome for outcome in read if isinstance(outcome, Seen)]
+        alike, between = _groups([photos[at] for at in kept], seen, settings.folds, self.run.exhaustive_split)
+        kept, seen = list(compress(kept, ~between)), list(compress(seen, ~between))
         photos, files, given = [photos[at] for at in kept], [files[at] for at in kept], given[kept]
-        if given.all() or (val and not given.any()):
-            raise InputError(f"has no readable photo: {some(rejected, 3)}", data if given.all() else val)
-        folds, leaks = _folds(photos, seen, given, settings, self.run.exhaustive_split)
-        self.omissions = Omissions(rejected, problems=leaks + [problem for found in sets for problem in found.problems])
+        folds, leaks = _folds(photos, alike[~between], given, settings, self.run.exhaustive_split)
+        problems = leaks + gap_problems(between) + [problem for found in sets for problem in found.problems]
+        self.omissions = Omissions(rejected, problems=problems)
 
-        names = {name for photo in photos for name in photo.names}
+        self._seen, names = seen, {name for photo in photos for name in photo.names}
         self._association = inputs.Association.of(settings, names, sees_pixels)
         self._photos, self._task = photos, _task(settings, self._association, photos, folds, seen, files)
         self._module = self._task.build()  # here, so that bad weights are named before any worker starts
         self.reads = self._task.urls
         labelled = [(photo.people.tolist(), photo.objects.tolist(), photo.carried.tolist()) for photo in photos]
-        return config.fingerprint([labelled, [photo.digest for photo in seen], folds.tolist(), self._association])
+        return config.fingerprint(
+            [labelled, [photo.fingerprint.digest for photo in seen], folds.tolist(), self._association]
+        )
 
     def fits(self) -> list[Fit]:
         return [Fit(self._task, self.config.schedule, self.run.checkpoints(inputs.PART))]
@@ -85,7 +91,7 @@ class CarrierRecipe(Recipe[CarrierConfig]):
         card = self.card(
             outcomes,
             self._simulated,
-            {"photos": len(self._photos), "digests": [photo.digest for photo in seen]},
+            {"photos": len(self._photos), "digests": [photo.fingerprint.digest for photo in seen]},
             metrics=_validated(task, self._photos, outcomes[0].predictions).metrics(),
             preprocessing=PairPreprocessing(self._association),
         )
@@ -126,19 +132,24 @@ def _read(photos: Sequence[Photo], files: Sequence[str], parts: dict[str, Part],
     return list(run.executor.map("Reading photos", partial(Reader, encoder), list(zip(photos, files)), reads=urls))
 
 
+def _groups(
+    photos: Sequence[Photo], seen: Sequence[Seen], folds: int, exhaustive: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each photo's group of look-alikes, and a mask of a fixed camera's frames that lie between two groups."""
+    if not seen:
+        return np.arange(len(photos)), np.zeros(len(photos), bool)
+    fingerprints = [photo.fingerprint for photo in seen]
+    return Grouping([photo.annotated() for photo in photos], fingerprints, exhaustive).in_runs(folds)
+
+
 def _folds(
-    photos: Sequence[Photo], seen: Sequence[Seen], given: np.ndarray, settings: CarrierConfig, exhaustive: bool
+    photos: Sequence[Photo], alike: np.ndarray, given: np.ndarray, settings: CarrierConfig, exhaustive: bool
 ) -> tuple[np.ndarray, list[Problem]]:
     """Return each photo's fold, and problems if the user's validation photos duplicate training ones.
 
     Photos that look alike, or have the same boxes, stay in one fold.
     """
-    alike = (
-        near_duplicates(np.array([photo.thumbnail for photo in seen]), exhaustive).tolist()
-        if seen
-        else range(len(photos))
-    )
-    groups = link(alike, [photo.people.tobytes() + photo.objects.tobytes() for photo in photos])
+    groups = link(alike.tolist(), [photo.people.tobytes() + photo.objects.tobytes() for photo in photos])
     own = np.unique(groups[~given], return_inverse=True)[1]
     require(own.max() >= settings.folds - 1, f"{settings.folds} folds need as many different photos")
     counts = np.array([[(photo.carried == value).sum() for value in (0, 1)] for photo in photos])[~given]

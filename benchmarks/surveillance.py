@@ -1,4 +1,4 @@
-"""How a firearm model fares on small pistols in 1080p frames, with and without close-ups of people.
+"""How a firearm model fares on small pistols in 1080p frames.
 
     python benchmarks/surveillance.py MODEL ARMED ORDINARY [--frames 100]
 
@@ -8,8 +8,6 @@ that its carrier is in view.
 """
 
 import argparse
-import time
-from dataclasses import replace
 
 import numpy as np
 
@@ -54,27 +52,14 @@ def main() -> None:
     photos = find_images([given.ordinary], doubtful=False)[0]
     clear = [mosaic(photos, rng) for _ in range(given.frames)]
     threats = [armed(frame, *pistols[at], rng) for frame, at in zip(clear, rng.permutation(len(pistols)))]
-    screener, rows = rayscreen.load(given.model, allow_unproven=True), []
-    for name, close_ups in (("without close-ups", 0), ("as trained", screener.preprocessor.close_ups)):
-        screener.preprocessor, started = replace(screener.preprocessor, close_ups=close_ups), time.perf_counter()
-        stopped = np.mean([screener.screen(frame).decision != "clear" for frame in clear])
-        milliseconds = 1000 * (time.perf_counter() - started) / len(clear)
-        results = [(screener.screen(frame), box) for frame, box in threats]
-        alarmed = np.mean([result.decision == "alarm" for result, _ in results])
-        found = np.mean(
-            [any(boxes.iou(np.array(it.box), box) > 0.2 for it in result.findings) for result, box in results]
-        )
-        rows.append([name, f"{alarmed:.0%}", f"{found:.0%}", f"{stopped:.0%}", f"{milliseconds:.0f}"])
-    headings = [
-        f"Alarmed, of {len(threats)}",
-        "Alarmed on the pistol",
-        f"Stopped, of {len(clear)} unarmed",
-        "Time (ms)",
-    ]
-    print_table(["Screening", *headings], rows)
-    verdict(
-        {"half of the armed frames alarm": alarmed >= 0.5, "at most a tenth of the others are stopped": stopped <= 0.1}
-    )
+    screener = rayscreen.load(given.model, allow_unproven=True)
+    stopped = np.mean([result.decision != "clear" for result in screener.screen_many(clear)])
+    results = [(screener.screen(frame), box) for frame, box in threats]
+    alarmed = np.mean([result.decision == "alarm" for result, _ in results])
+    found = np.mean([any(boxes.iou(np.array(it.box), box) > 0.2 for it in result.findings) for result, box in results])
+    headings = [f"Alarmed, of {len(threats)}", "Alarmed on the pistol", f"Stopped, of {len(clear)} unarmed"]
+    print_table(headings, [[f"{share:.0%}" for share in (alarmed, found, stopped)]])
+    verdict({"half of the armed frames alarm": alarmed >= 0.5, "at most a tenth of the others stop": stopped <= 0.1})
 
 
 if __name__ == "__main__":

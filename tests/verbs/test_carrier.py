@@ -15,6 +15,7 @@ from rayscreen import boxes
 from rayscreen.artifacts.folder import ModelFolder
 from rayscreen.artifacts.pretrained import pretrained_folder
 from rayscreen.artifacts.runtime import Network, Networks
+from rayscreen.boxes import Detections
 from rayscreen.errors import InputError
 from rayscreen.io.images import SIMULATED, read_picture, write_image
 from rayscreen.lanes.baggage.simulator.scans import CHECKPOINT, scan
@@ -145,6 +146,14 @@ def _astronaut_photo(url: str, left: int, top: int, side: int, mirrored: bool) -
     write_image(url, canvas, SIMULATED)
     box = box * side / 512 + [left, top, left, top]
     return Photo(url, url, box, box, ("gun",), np.zeros((1, 1)))
+
+
+def test_boxes_of_two_classes_on_one_firearm_give_one_finding(firearm_model):
+    screener = rayscreen.load(firearm_model)
+    first, second, *_ = (screener.classes.index(name) for name in screener.point.alarm_classes)
+    xyxy = np.array([[0.0, 0, 100, 40], [20, 0, 130, 40], [200, 0, 300, 40]])
+    found = Detections(xyxy, np.array([0.9, 0.8, 0.7]), np.array([first, second, second]))
+    assert screener.alarms(found, 0.5).scores.tolist() == [0.9, 0.7]
 
 
 def test_a_detr_from_a_folder_is_exported_as_the_person_detector(firearm_model, tmp_path):

@@ -10,11 +10,9 @@ import numpy as np
 from rayscreen.artifacts.folder import ModelFolder
 from rayscreen.boxes import Detections
 from rayscreen.detection.config import DetectorPreprocessing
-from rayscreen.detection.inference import PART
+from rayscreen.detection.inference import PART, detect
 from rayscreen.detection.screener import DetectionScreener, ImagePrediction
-from rayscreen.io.annotations.sets import person_class
 from rayscreen.lanes.carrier.association.scorer import Scorer
-from rayscreen.lanes.carrier.firearms.close_ups import with_close_ups
 from rayscreen.lanes.carrier.firearms.preprocessor import PhotoPreprocessor
 from rayscreen.lanes.carrier.measures import MEASURES
 from rayscreen.lanes.carrier.metrics import CARRIED
@@ -62,8 +60,7 @@ class CarrierScreener(DetectionScreener):
     def examine(self, pixels: np.ndarray) -> tuple[Detections, Readings, str | None]:
         views = self.preprocessor.views(pixels)
         readings = self.preprocessor.measure(views[0], pixels)
-        found = with_close_ups(self.networks(PART), pixels, views, self.preprocessor, person_class(self.classes))
-        return found, readings, self.envelope.reason(readings)
+        return detect(self.networks(PART), views, self.preprocessor.pad_value), readings, self.envelope.reason(readings)
 
     def associate(self, pixels: np.ndarray, firearms: Detections) -> tuple[Detections, np.ndarray]:
         """Return the people, and (firearms, people) scores that are 0 for all but each firearm's likeliest carrier."""

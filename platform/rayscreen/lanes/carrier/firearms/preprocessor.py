@@ -21,7 +21,6 @@ class PhotoPreprocessor:
     size: int  # the side of a square of that area
     largest: float = math.inf  # the side of a square as large as all but a tenth of the training photos
     coarser: float | None = None  # the zoom of one more view, for firearms longer than a training crop
-    close_ups: int = 0  # the most people that get a second look in full resolution
 
     pad_value: ClassVar[float] = 0.45
 

@@ -51,7 +51,7 @@ class FirearmRecipe(DetectorRecipe[DetectorConfig]):
 
     def preprocessor(self, images: Sequence[Annotated]) -> PhotoPreprocessor:
         largest = np.percentile([image.height * image.width for image in images], 90) ** 0.5
-        return PhotoPreprocessor(self.config.size, round(largest), coarser=0.7, close_ups=8)
+        return PhotoPreprocessor(self.config.size, round(largest), coarser=0.7)
 
     def task(self, classes: tuple[str, ...], examples: list[Example], held_out: list[Example]) -> DetectionTask:
         return DetectionTask(self.config, classes, PhotoCropper(examples, classes, self.config.augmentation), held_out)

@@ -19,20 +19,22 @@ from rayscreen.lanes.body.raadnet.inputs import slots, zone_inputs
 from rayscreen.lanes.body.raadnet.network import Ensemble
 from rayscreen.lanes.carrier.pretrained import PersonDetector
 
-# With random weights it finds nothing, and so spends nothing on suppression.
-_YOLO = """
-import json, sys, time, torch
+YOLO = "yolo26n.yaml"  # the newest nano model, with random weights
+# It finds nothing then, and so spends nothing on its boxes. Its ONNX graph is timed alone, with no decoding.
+_TIMING = """
+import json, sys, timeit, numpy, onnxruntime, torch
 from ultralytics import YOLO
-model, times = YOLO("yolov8n.yaml"), []
-for url, size in json.loads(sys.argv[1]):
-    runs = []
-    for _ in range(3):
-        started = time.perf_counter()
-        model.predict(url, imgsz=size, verbose=False)
-        runs.append(time.perf_counter() - started)
-        torch.set_num_threads(1)
-    times.append(min(runs))
-print(sum(times) / len(times))
+name, images = json.loads(sys.argv[1])
+options, model, times = onnxruntime.SessionOptions(), YOLO(name), []
+options.intra_op_num_threads = 1
+graph = onnxruntime.InferenceSession(YOLO(name).export(format="onnx", dynamic=True, simplify=False), options)
+for url, size in images:
+    model.predict(url, imgsz=size, verbose=False)
+    torch.set_num_threads(1)
+    feed = {"images": numpy.zeros((1, 3, *size), "f4")}
+    calls = (lambda: model.predict(url, imgsz=size, verbose=False), lambda: graph.run(None, feed))
+    times.append([min(timeit.repeat(call, number=1, repeat=3)) for call in calls])
+print(json.dumps(numpy.mean(times, axis=0).tolist()))
 """
 
 
@@ -63,11 +65,17 @@ def faster_rcnn(images: Sequence[str]) -> float:
     return best_of(2, lambda: [network([decode_image(url, "RGB") / 255]) for url in images]) / len(images)
 
 
-def yolo(python: str, images: Sequence[tuple[str, Sequence[int]]]) -> float:
-    """Ultralytics' YOLOv8n on each (file, input size). It is under the AGPL, so it has an environment of its own."""
+def yolo(python: str, images: Sequence[tuple[str, Sequence[int]]]) -> list[float]:
+    """YOLO's `predict` on each (file, input size), and then its ONNX graph."""
+    return json.loads(ultralytics(python, _TIMING, [YOLO, images], OMP_NUM_THREADS="1").splitlines()[-1])
+
+
+def ultralytics(python: object, program: str, argument: object, **variables: str) -> str:
+    """What a program prints in Ultralytics' environment. It is under the AGPL, so it has one of its own."""
     with tempfile.TemporaryDirectory() as scratch:
-        env = os.environ | {"YOLO_OFFLINE": "true", "YOLO_CONFIG_DIR": scratch, "OMP_NUM_THREADS": "1"}
-        return float(subprocess.check_output([python, "-c", _YOLO, json.dumps(images)], env=env).split()[-1])
+        env = os.environ | {"YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false", "YOLO_CONFIG_DIR": scratch} | variables
+        command = [os.path.abspath(str(python)), "-c", program, json.dumps(argument)]
+        return subprocess.check_output(command, env=env, cwd=scratch, text=True)
 
 
 @torch.inference_mode()

@@ -1,5 +1,6 @@
 """The speed targets, each beside its peer and on one core unless it says otherwise. Part of speed.py."""
 
+import os
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -104,10 +105,12 @@ def baggage(model: str, folder: str, yolo_python: str | None) -> Iterator[Row]:
     yield _faster(what, ours, "torchvision's Faster R-CNN", slow, 20)
     if yolo_python:
         sizes = [screener.preprocessor.view(read_picture(url).pixels).pixels.shape[:2] for url in urls]
-        theirs = peers.yolo(
-            yolo_python, [(url, [side + -side % 32 for side in size]) for url, size in zip(urls, sizes)]
+        theirs, graph = peers.yolo(
+            yolo_python,
+            [(os.path.abspath(url), [side + -side % 32 for side in size]) for url, size in zip(urls, sizes)],
         )
-        yield _faster(what, ours, "YOLOv8n at the same size", theirs, 1)
+        yield _faster(what, ours, "YOLO26n at the same size", theirs, 2)
+        yield _faster(what, ours, "its ONNX graph alone", graph, 1)
 
 
 def carrier(model: str, photos: str, pairs: str | None, work: Path) -> Iterator[Row]:

@@ -133,7 +133,7 @@ def sent_away(monkeypatch):
 def _small(folder: Path, **changes: object) -> Path:
     """A detector's settings at a quarter of the pixels, so that it learns in seconds."""
     try:
-        pretrained_weights("timm/resnet18.a1_in1k", {})
+        pretrained_weights("timm/mobilenetv3_large_100.ra_in1k", {})
     except InputError as error:
         unavailable(f"the pretrained backbone: {error}")
     settings = {"size": 176, "augmentation": {"crop": 96, "crops_per_image": 20, "turned": 0}, "validation_share": 0.2}
@@ -186,7 +186,7 @@ def firearm_model(photos, once) -> Path:
 def encoder() -> None:
     try:
         with pretrained_folder("facebook/dinov2-small"):
-            pretrained_weights("timm/resnet18.a1_in1k", {})
+            pretrained_weights("timm/mobilenetv3_large_100.ra_in1k", {})
     except InputError as error:
         unavailable(f"the pretrained encoder: {error}")
 

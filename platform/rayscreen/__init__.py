@@ -4,11 +4,14 @@ import sys
 from importlib.metadata import version
 
 from rayscreen.api import (
+    accept,
     calibrate,
     check,
+    compare,
     demo,
     demo_models,
     evaluate,
+    label,
     load,
     preprocess,
     read_scan,
@@ -20,6 +23,7 @@ from rayscreen.api import (
     simulate,
     train,
     training_config,
+    tune,
     weights,
     write_keypoints,
 )
@@ -34,11 +38,14 @@ __version__ = version("rayscreen")
 __all__ = [
     "InputError",
     "Outage",
+    "accept",
     "calibrate",
     "check",
+    "compare",
     "demo",
     "demo_models",
     "evaluate",
+    "label",
     "load",
     "preprocess",
     "read_scan",
@@ -51,6 +58,7 @@ __all__ = [
     "simulate",
     "train",
     "training_config",
+    "tune",
     "weights",
     "write_keypoints",
 ]

@@ -9,6 +9,7 @@ Each verb imports what it needs when it is called, so that importing rayscreen i
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 from rayscreen import detection
@@ -21,10 +22,14 @@ if TYPE_CHECKING:
     import numpy as np
 
     from rayscreen.engine.executor import Executor, Hardware
+    from rayscreen.engine.judging import Acceptance, Comparison
+    from rayscreen.engine.labelling import PreLabelled
     from rayscreen.engine.outcomes import Checked, Evaluation, Omissions, Trained
     from rayscreen.engine.ray.selftest import Check
+    from rayscreen.engine.recipe import Recipe
     from rayscreen.engine.run import Run
     from rayscreen.engine.screening import Screened
+    from rayscreen.engine.tuning import Tuned
     from rayscreen.lanes.body.preprocess import Preprocessed
     from rayscreen.lanes.body.scans.scan import Scan, Scanner
     from rayscreen.lanes.body.segmentation import Segmentation
@@ -134,6 +139,7 @@ def train(
     overwrite: bool = False,
     workers: int = 1,
     gpu: bool | None = None,
+    mlflow: str | None = None,
     executor: ExecutorName = "auto",
     **options: Locations | Renamings,
 ) -> Trained:
@@ -163,6 +169,8 @@ def train(
         The number of DDP workers for each fit.
     gpu
         Give each worker a GPU. By default it gets one wherever there are GPUs.
+    mlflow
+        The address of an MLflow tracking server to log the run to. By default MLFLOW_TRACKING_URI, if that is set.
     options
         The method's own, such as `clear`, `classes`, `val` and `from_`, which `rayscreen train METHOD --help` lists.
     """
@@ -171,13 +179,53 @@ def train(
     from rayscreen.engine.executor import Hardware
 
     with temporary_environ(defaults=_TORCH_SWITCHES):
-        recipe, hardware = find_method(method).recipe.load(), Hardware(workers, gpu)
-        require(bool(sets := _texts(data) + _texts(options.pop("data_", None))), "name the data to train on")
-        own = _options(recipe, f"`train {method}`", data_=sets[1:], **options)
-        run = _run(out, preset, config, overrides, epochs)
-        with _executor(executor, sets + _texts(options.get("clear")), hardware) as chosen:
+        (make, inputs), hardware = _recipe(method, data, options), Hardware(workers, gpu)
+        run = _run(out, preset, config, overrides, epochs, mlflow)
+        with _executor(executor, inputs, hardware) as chosen:
             run = replace(run, resume=resume, overwrite=overwrite, hardware=hardware, executor=chosen)
-            return recipe(sets[0], run, **own).train()
+            return make(run).train()
+
+
+def tune(
+    method: str,
+    data: Location | Sequence[Location],
+    out: Location,
+    *,
+    space: Mapping[str, Any] | Location,
+    trials: int | None = None,
+    early_stopping: bool = True,
+    preset: str = "fast",
+    config: Mapping[str, Any] | Location | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    epochs: int | None = None,
+    gpu: bool | None = None,
+    mlflow: str | None = None,
+    **options: Locations | Renamings,
+) -> Tuned:
+    """Search config keys on Ray Tune, and write the best model to `out`. Other parameters are those of `train`.
+
+    Parameters
+    ----------
+    out
+        A new folder for the best model, its config, the table of trials and each trial's own folder.
+    space
+        A YAML file that gives each key a list of values, or a range such as {loguniform: [0.0001, 0.01]}.
+    trials
+        How many configs to try. By default every combination of a space of lists, and else 8.
+    early_stopping
+        Stop the worse half of the trials after 2, 4, 8 and so on epochs.
+    """
+    from dataclasses import replace
+
+    from rayscreen.engine.executor import Hardware
+    from rayscreen.io.yaml_files import read_yaml
+
+    with temporary_environ(defaults=_TORCH_SWITCHES):
+        from rayscreen.engine import tuning
+
+        run = replace(_run(out, preset, config, overrides, epochs, mlflow), hardware=Hardware(gpu=gpu))
+        described = (space, "space") if isinstance(space, Mapping) else (read_yaml(_text(space)), _text(space))
+        return tuning.tune(_recipe(method, data, options)[0], run, *described, trials, early_stopping)
 
 
 def training_config(
@@ -218,7 +266,7 @@ def evaluate(
     data
         Scans, a crop store, images with boxes, or a table of pairs.
     out
-        A folder for report.html, metrics.json and the predictions.
+        A folder for report.html, metrics.json, cases.csv and the predictions.
     threshold
         Alarm from this score, in the place of the model's own threshold.
     clear
@@ -251,6 +299,7 @@ def calibrate(
     *,
     pd: float | None = None,
     pfa: float | None = None,
+    by_class: bool = False,
     alarm_on: str | Sequence[str] = (),
     clear: Locations = (),
     classes: Renamings = (),
@@ -271,6 +320,8 @@ def calibrate(
         The share of threats to find; for scans, of passengers with threats to stop.
     pfa
         The largest share of threat-free passengers or images to stop. Give either this or `pd`.
+    by_class
+        Give each class, or each body zone, a threshold of its own. Together they keep to `pfa`.
     alarm_on
         The classes that alarm. By default, those that do now.
     clear
@@ -288,7 +339,7 @@ def calibrate(
     from rayscreen.engine.calibration import Target, recalibrate
     from rayscreen.lanes.loading import lane_of, screener_for
 
-    target, folder = Target(pd, pfa), ModelFolder.open(model)
+    target, folder = Target(pd, pfa, by_class), ModelFolder.open(model)
     choose = lane_of(folder).calibrate.load()
     own = _options(choose, f"a {folder.card.lane} model", clear=clear, classes=classes, labels=labels)
     with _executor(executor, [data, *_texts(clear)]) as chosen:
@@ -302,6 +353,118 @@ def calibrate(
             overwrite,
             chosen,
         )
+
+
+def compare(
+    models: Sequence[Location],
+    data: Location,
+    *,
+    out: Location | None = None,
+    pfa: float | None = None,
+    clear: Locations = (),
+    classes: Renamings = (),
+    labels: Location | None = None,
+    overwrite: bool = False,
+    executor: ExecutorName = "auto",
+) -> Comparison:
+    """Measure models of one lane side by side, at their own thresholds and at an equal false-alarm rate.
+
+    Parameters
+    ----------
+    models
+        Two or more model folders. Each is tested against the first.
+    data
+        Labelled data, as for `calibrate`.
+    out
+        A folder for comparison.html, comparison.json and differences.csv.
+    pfa
+        The equal false-alarm rate. By default the one that the first model has on this data.
+    clear
+        For images, one or more folders of threat-free ones.
+    classes
+        For images, classes of the data to rename or merge, each as OLD=NEW.
+    labels
+        For scans, the label file.
+    overwrite
+        Replace files in `out` that are not an earlier output of this verb.
+    """
+    from rayscreen.engine import judging
+
+    screeners = [load(model, allow_unproven=True) for model in _texts(models)]
+    require(len(screeners) > 1, "name two or more models, and then the data")
+    lanes = sorted({screener.model.card.lane for screener in screeners})
+    require(len(lanes) == 1, f"these models are of different lanes: {' and '.join(lanes)}")
+    judge = _lane_verb(screeners[0], "judge", clear=clear, classes=classes, labels=labels)
+    with _executor(executor, [data, *_texts(clear)]) as chosen:
+        work = partial(judge, data=os.fspath(data), executor=chosen)
+        return judging.compare(screeners, work, pfa, _text(out), overwrite)
+
+
+def accept(
+    model: Location,
+    data: Location,
+    *,
+    pd: float,
+    pfa: float,
+    class_pd: Mapping[str, float] | None = None,
+    clear: Locations = (),
+    classes: Renamings = (),
+    labels: Location | None = None,
+    executor: ExecutorName = "auto",
+) -> Acceptance:
+    """Return whether a model is shown, with 95% confidence, to meet required rates at its own threshold.
+
+    Parameters
+    ----------
+    data
+        Labelled data that neither the model nor its parents were trained on.
+    pd
+        The share of threats that it must find, in all and in each class; for scans, of passengers with threats.
+    pfa
+        The largest share of threat-free inputs that it may stop.
+    class_pd
+        Other shares to find for some classes, by name.
+    clear
+        For images, one or more folders of threat-free ones.
+    classes
+        For images, classes of the data to rename or merge, each as OLD=NEW.
+    labels
+        For scans, the label file.
+    """
+    from rayscreen.engine import judging
+
+    required, screener = judging.Requirements(pd, pfa, class_pd or {}), load(model, allow_unproven=True)
+    judge = _lane_verb(screener, "judge", clear=clear, classes=classes, labels=labels)
+    with _executor(executor, [data, *_texts(clear)]) as chosen:
+        return judging.accept(screener.model.card, judge(screener, os.fspath(data), chosen), required, os.fspath(data))
+
+
+def label(
+    model: Location,
+    inputs: Location,
+    out: Location,
+    *,
+    format: Literal["coco", "yolo", "voc"] | None = None,
+    threshold: float | None = None,
+    executor: ExecutorName = "auto",
+) -> PreLabelled:
+    """Pre-label images or scans as a data set to correct, ranked by how much each would teach the model.
+
+    Parameters
+    ----------
+    inputs
+        A folder of unlabelled images or scans.
+    out
+        A new folder for the data set.
+    format
+        For images, the format of the boxes. By default coco.
+    threshold
+        Label from this score, in the place of the model's own threshold.
+    """
+    screener = load(model, threshold=threshold, allow_unproven=True)
+    write = _lane_verb(screener, "label", format=format)
+    with _executor(executor, [inputs]) as chosen:
+        return write(screener, os.fspath(inputs), os.fspath(out), chosen)
 
 
 def score(
@@ -646,6 +809,13 @@ def _options(function: Callable[..., object], what: str, **options: Any) -> dict
     return accepted_options(function, what, {name: value for name, value in _plain(**options).items() if value != []})
 
 
+def _lane_verb(screener: Screener, name: str, **options: Any) -> Callable[..., Any]:
+    """Return a function that a screener's lane may have, with those of the options that were given."""
+    lane = screener.model.card.lane
+    require((verb := getattr(LANES[lane], name)) is not None, f"the {lane} lane has no `{name}`, which this needs")
+    return partial(verb.load(), **_options(verb.load(), f"a {lane} model", **options))
+
+
 def _executor(
     name: ExecutorName, inputs: Sequence[Location | None] | int, hardware: Hardware | None = None
 ) -> Executor:
@@ -656,15 +826,28 @@ def _executor(
     )
 
 
+def _recipe(
+    method: str, data: Location | Sequence[Location], options: dict[str, Any]
+) -> tuple[Callable[[Run], Recipe], list[str]]:
+    """Return a function that gives a method's recipe for a run, and the folders that it reads."""
+    recipe, sets = find_method(method).recipe.load(), _texts(data) + _texts(options.get("data_"))
+    require(bool(sets), "name the data to train on")
+    own = _options(recipe, f"`train {method}`", **options | {"data_": sets[1:]})
+    return partial(recipe, sets[0], **own), sets + own.get("clear", []) + own.get("unlabelled", [])
+
+
 def _run(
     out: Location,
     preset: str,
     config: Mapping[str, Any] | Location | None,
     overrides: Mapping[str, Any] | None,
     epochs: int | None,
+    mlflow: str | None = None,
 ) -> Run:
     from rayscreen.config import nested
     from rayscreen.engine.run import Run
+    from rayscreen.engine.tracking import MLflow
 
     file, changes = (None, config) if isinstance(config, Mapping) else (_text(config), {})
-    return Run(os.fspath(out), preset, file, epochs, changes=nested(changes, overrides or {}))
+    tracker = MLflow(address) if (address := mlflow or os.environ.get("MLFLOW_TRACKING_URI")) else None
+    return Run(os.fspath(out), preset, file, epochs, changes=nested(changes, overrides or {}), mlflow=tracker)

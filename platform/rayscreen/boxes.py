@@ -88,6 +88,10 @@ class Detections:
     def __getitem__(self, which: np.ndarray | slice) -> Detections:
         return Detections(self.xyxy[which], self.scores[which], self.classes[which])
 
+    def distinct(self, overlap: float) -> Detections:
+        """Return those that no earlier one of any class overlaps by more than this IoU. The best must come first."""
+        return self[np.tril(iou(self.xyxy[:, None], self.xyxy) > overlap, -1).sum(axis=1) == 0]
+
     def merged(self, overlap: float = 0.45, most: int = 100) -> Detections:
         """Apply per-class non-maximum suppression with box voting, and return at most `most` boxes, best first.
 

@@ -69,6 +69,12 @@ def nested(*changes: Mapping[str, Any]) -> dict[str, Any]:
     return merged
 
 
+def flattened(changes: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield every value of a nested mapping, each after its dotted key."""
+    for key, value in changes.items():
+        yield from flattened(value, f"{prefix}{key}.") if isinstance(value, Mapping) else [(f"{prefix}{key}", value)]
+
+
 def override(config: Any, changes: Any, prefix: str = "") -> Any:
     """Return a copy of a dataclass with the nested `changes` made. Raise `InputError` for a bad key or value."""
     if not isinstance(changes, Mapping):

@@ -4,7 +4,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from rayscreen.boxes import Detections
-from rayscreen.detection.metrics import ScoredDetections
+from rayscreen.detection.scoring import ScoredDetections
 from rayscreen.io.annotations.sets import Annotated
 from support import random_boxes
 

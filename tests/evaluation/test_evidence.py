@@ -52,6 +52,6 @@ def test_a_false_alarm_rate_is_stated_with_its_bound_and_a_wide_one_is_told():
 )
 def test_a_rate_is_refused_with_the_number_of_inputs_that_it_needs(target, needed):
     enough = np.linspace(0.1, 0.9, needed)
-    assert 0 < target.threshold(Scores(enough, enough, NONE), "threats", "bags")[0] < 1
+    assert 0 < target.choose(Scores(enough, enough, NONE), list, "threats", "bags")[0] < 1
     with pytest.raises(InputError, match=f"needs {needed:,} .* has {needed - 1}$"):
-        target.threshold(Scores(enough[1:], enough[1:], NONE), "threats", "bags")
+        target.choose(Scores(enough[1:], enough[1:], NONE), list, "threats", "bags")

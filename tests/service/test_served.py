@@ -1,7 +1,6 @@
 """`rayscreen serve` on a real Ray, in the order of a day's work."""
 
 import json
-import shutil
 import signal
 import ssl
 import subprocess
@@ -13,13 +12,14 @@ from dataclasses import replace
 
 import psutil
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import rayscreen
+from browser import browser_page
 from rayscreen.artifacts.card import Calibration
 from rayscreen.artifacts.folder import ModelFolder
 from server import Server
-from support import json_lines, unavailable, until
+from support import json_lines, until
 
 
 @pytest.fixture(scope="module")
@@ -86,18 +86,8 @@ def test_a_client_that_is_still_sending_gets_its_refusal(server):
 
 @pytest.fixture
 def page(server):
-    if not shutil.which("chromium"):
-        unavailable("a browser (chromium on PATH)")
-    with sync_playwright() as playwright:
-        flags = ["--host-resolver-rules=MAP * ~NOTFOUND , EXCLUDE 127.0.0.1", "--disable-gpu", "--disable-quic"]
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
-        page, asked, errors = browser.new_page(ignore_https_errors=True), [], []
-        page.on("request", lambda request: asked.append(request.url))
-        page.on("pageerror", lambda error: errors.append(error))
-        page.on("console", lambda message: "Content Security Policy" in message.text and errors.append(message.text))
-        expect.set_options(timeout=30_000)
+    with browser_page(server.url) as page:
         yield page
-        assert not errors and asked and all(url.startswith((server.url, "data:")) for url in asked)
 
 
 def test_the_console_draws_findings_keeps_text_as_text_and_shows_no_body(server, page, samples, models):

@@ -73,4 +73,4 @@ def calibrate(screener, data, target, executor):
     files, warm = labelled(data)
     scores = np.array([screener.score(file) for file in files])
     found = Scores(scores[warm], scores[~warm], real=np.empty(0))
-    return Recalibrated(*target.threshold(found, "warm rows", "cold rows"), found, {}, {}, 0, Omissions())
+    return Recalibrated(target.choose(found, list, "warm rows", "cold rows"), found, {}, {}, 0, Omissions())

@@ -48,6 +48,7 @@ class OperatingPoint:
     alarm_classes: tuple[str, ...]
     prior: float  # the share of positives in training, with which an input that has no score enters a log-loss
     validation: Validation | None = None
+    class_thresholds: dict[str, float] = field(default_factory=dict)  # if any, `threshold` is the highest of them
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,7 @@ class TrainingData(TypedDict, total=False):
     people: int | None  # None where some scans name no person
     grouped_by_build: bool
     photos: int
+    unlabelled_images: int  # of the site that it was adapted to
 
 
 @dataclass(frozen=True)

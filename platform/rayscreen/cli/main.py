@@ -25,8 +25,8 @@ def create_app() -> App:
     )
     for command in (
         *(data.simulate, data.check, data.segment, data.preprocess),
-        *(serving.demo, training.train_app(), training.calibrate),
-        *(screening.evaluate, screening.score, screening.screen),
+        *(serving.demo, training.train_app(), training.tune_app(), training.calibrate),
+        *(screening.evaluate, screening.compare, screening.accept, screening.score, screening.screen, screening.label),
         *(data.selftest, data.weights),
     ):
         app.command(command)

@@ -24,11 +24,15 @@ _SHARED |= {
 }
 
 
-def command(*verbs: Callable[..., object], own: Mapping[str, str] | None = None) -> Callable[[Command], Command]:
+def command(
+    *verbs: Callable[..., object],
+    own: Mapping[str, str] | None = None,
+    explained_by: Callable[..., object] | None = None,
+) -> Callable[[Command], Command]:
     """Return a decorator that replaces a command's `**options` by the keyword parameters of these verbs.
 
     `own` gives the help of further options, which take text. Every command also gets `--verbose`. An option's help
-    comes from the command's docstring, or else from a verb's.
+    comes from the command's docstring, or else from a verb's, or else from that of `explained_by`.
     """
 
     def decorate(function: Command) -> Command:
@@ -52,7 +56,10 @@ def command(*verbs: Callable[..., object], own: Mapping[str, str] | None = None)
         run.__annotations__ = {name: parameter.annotation for name, parameter in given.items()}
         summary, _, described = (inspect.getdoc(function) or "").partition(_HEADING)
         shared = (f"{name}\n    {help}" for name, help in (_SHARED | dict(own or {})).items())
-        inherited = ((inspect.getdoc(verb) or "").partition(_HEADING)[2] for verb in reversed(verbs))
+        inherited = (
+            (inspect.getdoc(verb) or "").partition(_HEADING)[2]
+            for verb in filter(None, [explained_by, *reversed(verbs)])
+        )
         run.__doc__ = f"{summary.strip()}\n\n{_HEADING}" + "\n".join([*shared, *inherited, described])  # The last wins.
         run.__name__ = function.__name__
         return run

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from rayscreen.evaluation.summary import Summary
     from rayscreen.screening.results import Result
 
-DONE, FAILED, NOTHING_DONE, SOME_REJECTED = 0, 1, 2, 3
+DONE, FAILED, NOTHING_DONE, SOME_REJECTED, NOT_ACCEPTED = 0, 1, 2, 3, 4
 
 
 def say(text: str) -> None:
@@ -39,11 +39,13 @@ def report(json: bool, value: object, *lines: str) -> None:
             say(line)
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def print_table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> None:
     """Print a table on standard output."""
     from rich import box, console, table, text
 
-    grid = table.Table(*header, box=box.SIMPLE_HEAD)
+    grid = table.Table(
+        *(table.Column(text.Text(printable(name)), overflow="fold") for name in header), box=box.SIMPLE_HEAD
+    )
     for row in rows:
         grid.add_row(*(text.Text(printable(cell)) for cell in row))
     console.Console().print(grid)

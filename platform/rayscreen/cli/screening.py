@@ -4,9 +4,23 @@ from typing import TYPE_CHECKING, Any
 
 from rayscreen import api
 from rayscreen.cli.options import command
-from rayscreen.cli.output import DONE, SOME_REJECTED, print_evaluation, report, result_line, say, warn
+from rayscreen.cli.output import (
+    DONE,
+    NOT_ACCEPTED,
+    SOME_REJECTED,
+    account_for,
+    print_evaluation,
+    print_json,
+    print_table,
+    report,
+    result_line,
+    say,
+    warn,
+)
+from rayscreen.errors import InputError, require
 
 if TYPE_CHECKING:
+    from rayscreen.engine.judging import Acceptance, Comparison
     from rayscreen.screening.results import Result
 
 
@@ -48,6 +62,65 @@ def evaluate(model: str, data: str, /, *, out: str | None = None, json: bool = F
     if out and not json:
         say(f"The report is in {out}.")
     return status
+
+
+@command(api.compare)
+def compare(*paths: str, json: bool = False, **options: Any) -> int:
+    """Measure models side by side on the same labelled data, with a paired test.
+
+    Example: `rayscreen compare old-model new-model test-bags --clear test-clear`
+
+    Parameters
+    ----------
+    paths
+        Two or more model folders, and then the data.
+    """
+    require(len(paths) > 2, "name two or more models, and then the data")
+    return _print_claim(api.compare(paths[:-1], paths[-1], **options), json)
+
+
+@command(api.accept)
+def accept(model: str, data: str, /, *, class_pd: list[str] | None = None, json: bool = False, **options: Any) -> int:
+    """Say whether a model is shown to meet required rates. If it is not, the exit status is 4.
+
+    Example: `rayscreen accept model test-bags --clear test-clear --pd 0.8 --pfa 0.1`
+
+    Parameters
+    ----------
+    class_pd
+        CLASS=SHARE sets another share to find for one class. It may repeat.
+    """
+    try:
+        floors = {name: float(share) for name, share in (given.rsplit("=", 1) for given in class_pd or ())}
+    except ValueError:
+        raise InputError("--class-pd takes CLASS=SHARE, such as Knife=0.7") from None
+    acceptance = api.accept(model, data, class_pd=floors, **options)
+    status = _print_claim(acceptance, json)
+    if not json:
+        say("Accepted." if acceptance.passed else "Not accepted.")
+    return status if acceptance.passed else NOT_ACCEPTED
+
+
+def _print_claim(claim: Comparison | Acceptance, json: bool) -> int:
+    if json:
+        print_json(claim.to_json())
+    else:
+        print_table(claim.table[0], claim.table[1:])
+    for notice in claim.notices:
+        warn(notice)
+    return account_for(claim.omissions)
+
+
+@command(api.label)
+def label(model: str, inputs: str, out: str, /, *, json: bool = False, **options: Any) -> int:
+    """Pre-label images or scans for people to correct, ranked by how much each would teach.
+
+    Example: `rayscreen label model new-bags to-correct`
+    """
+    done = api.label(model, inputs, out, **options)
+    line = f"{out} holds {done.labels} model-made labels for {len(done.inputs)} inputs. Correct them by their rank."
+    report(json, {"out": out, "inputs": done.inputs, "labels": done.labels}, line)
+    return account_for(done.omissions)
 
 
 @command(api.score)

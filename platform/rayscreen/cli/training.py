@@ -7,10 +7,13 @@ from cyclopts import App, Parameter
 
 from rayscreen import api
 from rayscreen.cli.options import Command, command
-from rayscreen.cli.output import DONE, print_trained, report
+from rayscreen.cli.output import DONE, print_table, print_trained, report
 from rayscreen.engine.lane import Method
 from rayscreen.errors import InputError, require
 from rayscreen.lanes import methods
+
+_Assignments = Annotated[list[str] | None, Parameter(name="--set", consume_multiple=True)]
+_Gpu = Annotated[bool | None, Parameter(negative="--no-gpu")]
 
 
 def train_app() -> App:
@@ -28,9 +31,9 @@ def _train_command(name: str, method: Method) -> Command:
         out: str | None = None,
         /,
         *,
-        overrides: Annotated[list[str] | None, Parameter(name="--set", consume_multiple=True)] = None,
+        overrides: _Assignments = None,
         print_config: bool = False,
-        gpu: Annotated[bool | None, Parameter(negative="--no-gpu")] = None,
+        gpu: _Gpu = None,
         json: bool = False,
         **options: Any,
     ) -> int:
@@ -65,6 +68,53 @@ def _train_command(name: str, method: Method) -> Command:
 
     train.__doc__ = (train.__doc__ or "").format(name=name, method=method, presets=", ".join(method.presets))
     return command(api.train, own=method.options)(train)
+
+
+def tune_app() -> App:
+    """Return `tune`, with a sub-command for each method."""
+    help = "Search for a method's best config.\n\nExample: `rayscreen tune baggage bags search --space space.yaml`"
+    app = App(name="tune", help=help, default_parameter=Parameter(negative=()))
+    for name, (_, method) in methods().items():
+        app.command(_tune_command(name, method), name=name)
+    return app
+
+
+def _tune_command(name: str, method: Method) -> Command:
+    def tune(
+        data: str,
+        out: str,
+        /,
+        *,
+        overrides: _Assignments = None,
+        early_stopping: Annotated[bool, Parameter(negative="--no-early-stopping")] = True,
+        gpu: _Gpu = None,
+        json: bool = False,
+        **options: Any,
+    ) -> int:
+        """Search for the best config of `train {name}`, whose options this shares.
+
+        Example: `rayscreen tune {name} data search --space space.yaml`
+
+        Parameters
+        ----------
+        data
+            {method.data}
+        """
+        changes = _overrides(overrides or [])
+        tuned = api.tune(name, data, out, overrides=changes, early_stopping=early_stopping, gpu=gpu, **options)
+        if not json:
+            cells = (
+                [f"{cell:.4g}" if isinstance(cell, float) else "" if cell is None else cell for cell in row.values()]
+                for row in tuned.trials
+            )
+            print_table(list(tuned.trials[0]), cells)
+        card = tuned.model.card
+        record = {"out": out, "model": {"id": card.id, "simulated": card.simulated}, "metric": tuned.metric}
+        report(json, record | {"best": tuned.best, "trials": tuned.trials}, f"Wrote the best, {card.id}, to {out}.")
+        return DONE
+
+    tune.__doc__ = (tune.__doc__ or "").format(name=name, method=method)
+    return command(api.tune, own=method.options, explained_by=api.train)(tune)
 
 
 def _overrides(assignments: list[str]) -> dict[str, Any]:

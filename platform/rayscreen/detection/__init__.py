@@ -7,6 +7,7 @@ OPTIONS = {
     "classes": "OLD=NEW renames a class of the data, or merges it into another. It may repeat.",
     "val": "The images to validate on. By default a share of DATA.",
     "clear": "A folder of threat-free images, which need no annotations. It may repeat.",
+    "unlabelled": "A folder of a site's images to adapt to, which may hold threats. It may repeat.",
     "from_": "A model folder to fine-tune.",
 }
-REPEATED = ("data_", "classes", "clear")  # the options that take a list
+REPEATED = ("data_", "classes", "clear", "unlabelled")  # the options that take a list

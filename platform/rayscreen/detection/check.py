@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
+from rayscreen.detection.config import DetectorConfig
 from rayscreen.detection.data.duplicates import Fingerprint
 from rayscreen.detection.data.preparation import boxed_among_clear, why_untrainable
 from rayscreen.detection.data.sets import clear_images
@@ -15,7 +16,6 @@ from rayscreen.io.annotations.sets import Annotated
 from rayscreen.io.images import find_images, is_image, read_picture
 
 _LEAST_TO_SPLIT = 10  # Fewer images are a sample, whose labels are checked before the rest are made.
-_SHARES = (0.1, 0.25)  # held out by default
 
 
 @dataclass(frozen=True)
@@ -64,8 +64,9 @@ def _refusals(data: str, compared: Compared) -> list[Problem]:
         return [Problem(data, why)]
     try:
         if len(images) >= _LEAST_TO_SPLIT:
+            shares = DetectorConfig.validation_share, DetectorConfig.clear_validation_share
             is_all = len(images) == len(compared.images)
-            (compared.grouping if is_all else Grouping(images, fingerprints)).split(*_SHARES)
+            (compared.grouping if is_all else Grouping(images, fingerprints)).split(*shares)
     except InputError as error:
         return [Problem(data, error.cause)]
     return boxed_among_clear(images, fingerprints)

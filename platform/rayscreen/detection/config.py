@@ -9,6 +9,8 @@ from rayscreen.errors import require
 from rayscreen.io.dicos import INTENSITY
 from rayscreen.training.schedule import Schedule
 
+FAST_BACKBONE, FAST_WEIGHTS = "mobilenetv3_large_100", "timm/mobilenetv3_large_100.ra_in1k"
+
 
 @dataclass(frozen=True)
 class Augmentation:
@@ -22,14 +24,32 @@ class Augmentation:
     colour: float  # strength of colour and density changes
     pasted: float = 0.0  # threats pasted into a crop, on average
     most_crops: int | None = None  # in one epoch, however many images there are
+    longest: int | None = None  # an object's most pixels in a crop; longer ones are shrunk, and found in coarser views
 
     def __post_init__(self) -> None:
         require(64 <= self.crop <= 2048 and self.crop % 32 == 0, "crop must be a multiple of 32 from 64 to 2048")
         require(self.crops_per_image >= 1, "crops_per_image must be 1 or more")
         require(self.most_crops is None or self.most_crops >= 2, "most_crops must be 2 or more")
+        require(self.longest is None or self.longest >= 48, "longest must be 48 or more")
         require(1 <= self.zoom <= 4, "zoom must be 1 to 4")
         require(0 <= self.turned <= 1 and 0 <= self.colour <= 2, "turned must be 0 to 1, and colour 0 to 2")
         require(0 <= self.pasted <= 5, "pasted must be 0 to 5")
+
+
+@dataclass(frozen=True)
+class SelfTraining:
+    """Settings of adaptation to a site from its unlabelled images."""
+
+    share: float = 0.4  # of the crops, which come from the site's images once the teacher labels them
+    burn_in: float = 0.3  # the share of the epochs before that; fine-tuning needs none
+    confident: float = 0.5  # the teacher's score from which its box is a label
+    doubtful: float = 0.2  # from this score up to that one, its box is a region to ignore
+    recoloured: float = 0.5  # the share of the labelled crops that take the colours of one of the site's images
+
+    def __post_init__(self) -> None:
+        require(0 <= self.share < 1 and 0 <= self.burn_in < 1, "share and burn_in must be from 0 to under 1")
+        require(0 < self.doubtful <= self.confident < 1, "doubtful and confident must rise between 0 and 1")
+        require(0 <= self.recoloured <= 1, "recoloured must be 0 to 1")
 
 
 @dataclass(frozen=True)
@@ -48,6 +68,7 @@ class DetectorConfig:
     clear_validation_share: float = 0.25
     width: float = 1.0  # the share of channels kept inside each basic block of a ResNet; other backbones have none
     int8: bool = True  # export in 8-bit integers, if that costs under 0.01 of AP50
+    self_training: SelfTraining = SelfTraining()  # with --unlabelled
 
     def __post_init__(self) -> None:
         require(64 <= self.size <= 4096, "size must be 64 to 4096")

@@ -7,21 +7,25 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from rayscreen.artifacts.card import Card
-from rayscreen.detection.data.duplicates import digest
+from rayscreen.detection.cases import cases, picture_of
+from rayscreen.detection.data.duplicates import Fingerprint
 from rayscreen.detection.data.sets import Labelled
-from rayscreen.detection.metrics import ScoredDetections, headlines
+from rayscreen.detection.data.splitting import Grouping
+from rayscreen.detection.scoring import ScoredDetections, headlines
 from rayscreen.detection.screener import DetectionScreener, ImagePrediction
 from rayscreen.engine.calibration import Recalibrated, Target
 from rayscreen.engine.executor import Executor
+from rayscreen.engine.judging import Judgement
 from rayscreen.engine.outcomes import Evaluation, Omissions
 from rayscreen.engine.reporting import claim_report, write_report
 from rayscreen.engine.trials import under_spoiling
 from rayscreen.errors import InputError, Problem, require, some
-from rayscreen.evaluation.evidence import counts_as_evidence
+from rayscreen.evaluation.evidence import counts_as_evidence, first_copies
 from rayscreen.evaluation.summary import Summary, provenance
 from rayscreen.io import storage
 from rayscreen.io.annotations.predictions import read_predictions, write_predictions
 from rayscreen.io.annotations.sets import alarming
+from rayscreen.io.groups import MODEL_LABELLED
 from rayscreen.screening.envelope import Readings
 
 if TYPE_CHECKING:
@@ -37,10 +41,27 @@ class Measured:
 
     scored: ScoredDetections
     simulated: list[bool]
-    digests: list[str]
+    fingerprints: list[Fingerprint | None]  # None for an image that could not be read
     readings: list[tuple[Readings, bool]]  # of each image that could be read, with whether it holds a threat
     image_types: set[str]
     omissions: Omissions
+
+    @property
+    def digests(self) -> list[str]:
+        """Return each image's digest, which is empty if it could not be read."""
+        return [fingerprint.digest if fingerprint else "" for fingerprint in self.fingerprints]
+
+    def grouped(self) -> ScoredDetections:
+        """Return the results with near-duplicates known as such, which intervals and tests need."""
+        read = [at for at, fingerprint in enumerate(self.fingerprints) if fingerprint]
+        grouping = Grouping([self.scored.images[at] for at in read], list(filter(None, self.fingerprints)))
+        groups = dict(zip(read, grouping.groups.tolist()))
+        return replace(self.scored, alike=[groups.get(at, -1 - at) for at in range(len(self.fingerprints))])
+
+    def notices(self) -> list[str]:
+        """Return a notice if a model made any of the labels."""
+        count = sum(MODEL_LABELLED in image.traits for image in self.scored.images)
+        return [f"{count} of these images are marked as model-labelled, so their labels may be wrong."] if count else []
 
 
 class Audit:
@@ -82,6 +103,7 @@ def measure(screener: DetectionScreener, data: Labelled, executor: Executor) -> 
         [prediction.found for prediction in predictions],
         np.array([prediction.inconclusive_reason is None for prediction in predictions]),
         screener.threshold,
+        screener.point.class_thresholds,
     )
     unknown = [Problem(screener.model.url, f"was not trained on {name}") for name in others]
     omissions = replace(data.omissions, problems=unknown + data.omissions.problems)
@@ -93,7 +115,7 @@ def measure(screener: DetectionScreener, data: Labelled, executor: Executor) -> 
     return Measured(
         scored,
         [prediction.simulated for prediction in predictions],
-        [output.digest for output in outputs],
+        [output.fingerprint for output in outputs],
         [(found.readings, not clear) for found, clear in zip(predictions, scored.clear) if found.readings],
         {output.image_type for output in outputs if output.image_type},
         omissions,
@@ -106,7 +128,7 @@ class _Screened(NamedTuple):
     prediction: ImagePrediction
     height: int = 0
     width: int = 0
-    digest: str = ""
+    fingerprint: Fingerprint | None = None
     image_type: str = ""
 
 
@@ -114,8 +136,8 @@ def _look(screener: DetectionScreener, url: str) -> _Screened:
     (prediction,) = screener.detect([url])
     if (picture := prediction.picture) is None:
         return _Screened(prediction)
-    height, width, _ = picture.pixels.shape
-    return _Screened(replace(prediction, picture=None), height, width, digest(picture.pixels), picture.image_type)
+    (height, width, _), fingerprint = picture.pixels.shape, Fingerprint.of(picture.pixels)
+    return _Screened(replace(prediction, picture=None), height, width, fingerprint, picture.image_type)
 
 
 def evaluate_boxes(
@@ -124,23 +146,26 @@ def evaluate_boxes(
     """Measure a detector on images with boxes. `out` gets the report, the metrics and the predictions."""
     with claim_report(out, [_PREDICTIONS], overwrite):
         card, measured = screener.model.card, measure(screener, images, executor)
-        scored, seen = measured.scored, set(card.data["digests"])
+        scored, seen = measured.grouped(), set(card.data["digests"])
+        subgroups, notices = scored.by_columns()
         metrics = scored.metrics() | audit.metrics(screener, scored, executor)
         metrics |= {
+            "groups": subgroups,
             "model": {"id": card.id, "simulated": card.simulated},
             "simulated_images": sum(measured.simulated),
             "seen_in_training": sum(digest in seen for digest in measured.digests),
         }
         if out:
             metrics["spoiling"] = under_spoiling(screener, scored.lone_threats(), executor)
-        summary = Summary(headlines(metrics), provenance(card, metrics, "images"))
-        evaluation = Evaluation(metrics, summary, measured.omissions, scored.rows)
+        summary = Summary(headlines(metrics), provenance(card, metrics, "images") + measured.notices() + notices)
+        evaluation = Evaluation(metrics, summary, measured.omissions, scored.rows, partial(cases, scored))
         if out:
             from rayscreen.detection import report  # Matplotlib takes a second to import.
 
             first, *rest = report.sections(card, scored, metrics)
             title = f"{card.lane.capitalize()} screening with {card.id}"
-            write_report(out, evaluation, title, [first, *audit.sections(card, metrics), *rest], _TREATMENT)
+            sections = [first, *audit.sections(card, metrics), *rest]
+            write_report(out, evaluation, title, sections, _TREATMENT, scored.judged, picture_of)
             rows = [
                 (image.id, image.url, found, bool(is_inconclusive), image.categories or images.categories)
                 for image, found, is_inconclusive in zip(scored.images, scored.found, scored.inconclusive)
@@ -149,20 +174,29 @@ def evaluate_boxes(
     return evaluation
 
 
+def judge_on(screener: DetectionScreener, images: Labelled, executor: Executor) -> Judgement:
+    """Return a detector's scores on these images, for comparing or accepting it."""
+    measured, trained = measure(screener, images, executor), set(screener.model.card.data["digests"])
+    scored, digests = measured.grouped(), measured.digests
+    seen, simulated = scored.by_item([digest in trained for digest in digests]), scored.by_item(measured.simulated)
+    repeated = ~scored.by_item(first_copies(digests))
+    return Judgement(scored.judged, seen, repeated, simulated, measured.omissions, measured.notices())
+
+
 def calibrate_on(screener: DetectionScreener, images: Labelled, target: Target, executor: Executor) -> Recalibrated:
     """Return the threshold that meets a target on these images."""
     measured = measure(screener, images, executor)
     trained = set(screener.model.card.data["digests"])
     # The envelope is set anew, so every image that can be read counts.
     scored = replace(measured.scored, reliable=np.array(measured.digests) != "")
-    scores = scored.scores(counts_as_evidence(measured.simulated, measured.digests, trained))
+    is_evidence = counts_as_evidence(measured.simulated, measured.digests, trained)
+    scores = scored.scores(is_evidence)
     require(target.pfa is None or len(scores.clear) > 0, "--pfa needs threat-free images, which --clear names")
-    threshold, rule = target.threshold(scores, "threats", "threat-free images")
-    scored = replace(scored, threshold=threshold)
+    chosen = target.choose(scores, scored.class_scores, "threats", "threat-free images")
+    scored = replace(scored, threshold=chosen.threshold, class_thresholds=chosen.class_thresholds)
     return Recalibrated(
-        threshold,
-        rule,
-        scores,
+        chosen,
+        scored.scores(is_evidence),
         metrics := scored.metrics(),
         headlines(metrics),
         len(trained.intersection(measured.digests)),
@@ -180,4 +214,4 @@ def score_boxes(truth: Labelled, predictions: str, threshold: float) -> Evaluati
     scored = ScoredDetections(read.names, alarming(read.names), truth.images, read.found, read.conclusive, threshold)
     metrics = scored.metrics()
     omissions = replace(truth.omissions, unlabelled=read.unknown_ids, problems=read.problems + truth.omissions.problems)
-    return Evaluation(metrics, Summary(headlines(metrics)), omissions, scored.rows)
+    return Evaluation(metrics, Summary(headlines(metrics)), omissions, scored.rows, partial(cases, scored))

@@ -1,17 +1,15 @@
 """An image with its findings drawn on it."""
 
-import base64
-import io
 from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from rayscreen import boxes
+from rayscreen.io.images import data_url
 from rayscreen.screening.results import BoxFinding, CarrierFinding, Result
 
 _RED, _YELLOW = (224, 0, 42), (255, 200, 0)
-_PREVIEW = 1024
 
 
 def displayable(pixels: np.ndarray) -> np.ndarray:
@@ -19,13 +17,11 @@ def displayable(pixels: np.ndarray) -> np.ndarray:
     return pixels if pixels.dtype == np.uint8 else (pixels * (255 / max(int(pixels.max()), 1))).astype(np.uint8)
 
 
-def preview(pixels: np.ndarray) -> dict[str, Any]:
+def preview(pixels: np.ndarray, side: int = 1024, quality: int = 88) -> dict[str, Any]:
     """Return the image's own size and a small JPEG of it, for a browser, which cannot show TIFF or DICOS."""
-    image, buffer = Image.fromarray(displayable(pixels)), io.BytesIO()
-    image.thumbnail((_PREVIEW, _PREVIEW))
-    image.save(buffer, "JPEG", quality=88)
-    url = f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"
-    return {"width": pixels.shape[1], "height": pixels.shape[0], "url": url}
+    image = Image.fromarray(displayable(pixels))
+    image.thumbnail((side, side))
+    return {"width": pixels.shape[1], "height": pixels.shape[0], "url": data_url(image, "jpeg", quality=quality)}
 
 
 def draw(pixels: np.ndarray, result: Result) -> np.ndarray:

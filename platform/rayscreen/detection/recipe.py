@@ -1,5 +1,6 @@
 """The training steps that all detectors share: preparing data, fitting, exporting and setting the threshold."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -18,18 +19,18 @@ from rayscreen.artifacts.runtime import with_graph
 from rayscreen.detection.config import DetectorConfig, DetectorPreprocessing
 from rayscreen.detection.data.examples import FINER, Example
 from rayscreen.detection.data.preparation import Listed, Prepared, prepare
-from rayscreen.detection.data.sets import Labelled
+from rayscreen.detection.data.sets import Labelled, clear_images
 from rayscreen.detection.data.splitting import Grouping
 from rayscreen.detection.evaluation import Audit, measure
 from rayscreen.detection.inference import PART, disagreement
-from rayscreen.detection.metrics import ScoredDetections, headlines
+from rayscreen.detection.scoring import ScoredDetections, headlines
 from rayscreen.detection.screener import DetectionScreener, calibrated_detections
 from rayscreen.detection.task import DetectionTask
 from rayscreen.detection.views import Preprocessor, View, network_input
 from rayscreen.engine.outcomes import Omissions
 from rayscreen.engine.recipe import Recipe
 from rayscreen.engine.trials import fit_envelope
-from rayscreen.errors import some
+from rayscreen.errors import require, some
 from rayscreen.evaluation.calibration import can_measure, fit_calibration, threshold_for
 from rayscreen.evaluation.evidence import counts_as_evidence
 from rayscreen.evaluation.folds import drawn
@@ -41,6 +42,7 @@ from rayscreen.training.checkpoints import Checkpoint
 from rayscreen.training.trainer import Fit
 
 _NUM_CALIBRATION_IMAGES, _NUM_EVAL_IMAGES = 16, 400  # to set the int8 ranges, and to test the int8 graph
+_UNVALIDATED = "its rates at the site that it was adapted to are not validated"
 _LEADING = 5  # detections of each image; the long tail below them says nothing of the scores that matter
 
 
@@ -52,6 +54,7 @@ class DetectorRecipe[Config: DetectorConfig](Recipe[Config]):
     classes: Sequence[str] = ()
     val: str | None = None
     clear: Sequence[str] = ()
+    unlabelled: Sequence[str] = ()
     from_: str | None = None
 
     screener: ClassVar[type[DetectionScreener]]
@@ -81,14 +84,16 @@ class DetectorRecipe[Config: DetectorConfig](Recipe[Config]):
         """
 
     def configure(self) -> Config:
-        """Return the config. A parent gives its width, and its size unless the user names another."""
+        """Return the config. A parent gives its width, and its backbone and size unless the user names others."""
         settings, self.parent = super().configure(), self.run.starting_point(self.from_)
         if not self.parent:
             return settings
-        self.require_same_network(settings, ("architecture", "backbone"))
-        inherited = self.parent.config(DetectorConfig)
-        presets = {name: replace(preset, size=inherited.size) for name, preset in self.presets.items()}
-        return replace(self.run.configure(presets), width=inherited.width)
+        self.require_same_network(settings, ("architecture",))
+        parent = self.parent.config(DetectorConfig)
+        inherited = {key: getattr(parent, key) for key in ("backbone", "weights", "size")}
+        settings = self.run.configure({name: replace(preset, **inherited) for name, preset in self.presets.items()})
+        self.require_same_network(settings, ("backbone",))
+        return replace(settings, width=parent.width)
 
     def read_data(self) -> str:
         listed, parent = Listed.of([self.data, *self.data_], self.val, self.clear, self.classes), self.parent
@@ -106,12 +111,34 @@ class DetectorRecipe[Config: DetectorConfig](Recipe[Config]):
         if len(boxed) > _NUM_EVAL_IMAGES:  # These only show the progress. All of them set the threshold.
             boxed = drawn([boxed], _NUM_EVAL_IMAGES)
         self._task = self.task(listed.classes, [prepared.example for prepared in self._trained], boxed)
+        self._site = self._prepare_site()
+        self._task.adapt_to([prepared.example for prepared in self._site], self._preprocessor.coarser_zooms)
         if parent:
             self._task.start, self.reads = parent.url, [parent.card_url]
         self._task.choose_channels()
         self._task.network()  # so that bad weights are named before any worker starts
         labelled = [(item.fingerprint.digest, item.image.labels, item.image.xyxy.tolist()) for item in self._prepared]
-        return config.fingerprint([labelled, held.tolist(), parent and parent.part(PART).id(PART)])
+        # What few data sets have comes last, and only where there is any, so that a run of 0.5.0 still resumes.
+        rare = [
+            (at, image.ignored.tolist(), image.unboxed)
+            for at, image in enumerate(images)
+            if len(image.ignored) or alarming(image.unboxed)
+        ]
+        site = [item.fingerprint.digest for item in self._site]
+        return config.fingerprint([labelled, held.tolist(), parent and parent.part(PART).id(PART), *rare, *site])
+
+    def _prepare_site(self) -> list[Prepared]:
+        """Return the unlabelled images, without any that are also among the labelled or the clear ones."""
+        if not self.unlabelled:
+            return []
+        images, skipped = clear_images(self.unlabelled)
+        listed, folder = Listed(images, self._task.classes, Omissions()), self.run.work("site")
+        prepared, unreadable = prepare(listed, self._preprocessor, self.inspect, folder, self.run.executor)
+        known, earlier = {item.fingerprint.digest for item in self._prepared}, self.omissions
+        new = [item for item in prepared if item.fingerprint.digest not in known]
+        require(bool(new), "--unlabelled has no readable image that is not also among the labelled or the clear ones")
+        self.omissions = replace(earlier, rejected=earlier.rejected + unreadable, skipped=earlier.skipped + skipped)
+        return new
 
     def fits(self) -> list[Fit]:
         schedule = self.config.schedule
@@ -119,17 +146,21 @@ class DetectorRecipe[Config: DetectorConfig](Recipe[Config]):
         return [Fit(self._task, replace(schedule, learning_rate_scales=scales), self.run.checkpoints(PART))]
 
     def export(self, outcomes: list[Checkpoint]) -> tuple[Card, dict[str, Part]]:
-        task, images = self._task, self._prepared
+        task, images = self._task, self._prepared + self._site
         network, image_types = task.averaged(outcomes[0].weights), tuple(sorted({image.image_type for image in images}))
-        good = [(image.readings, bool(alarming(image.image.labels))) for image in images]
+        # The site weighs as much in the envelope as all the other images, however few of its own there are.
+        site = self._site * math.ceil(len(self._prepared) / max(len(self._site), 1))
+        good = [(item.readings, not item.image.is_free_of(alarming(task.classes))) for item in self._prepared]
+        good += [(item.readings, False) for item in site]
         areas = [boxes.area(image.example.xyxy[image.example.classes >= 0]) for image in images]
         threat_area = float(np.median(np.concatenate(areas))) / FINER**2
-        stats, digests = [image.stats for image in images], [image.fingerprint.digest for image in images]
+        stats, digests = [item.stats for item in self._prepared + site], [image.fingerprint.digest for image in images]
         preprocessing = self.preprocessing(task.classes, self._preprocessor, stats, threat_area)
+        counts = _counts(self._trained, self._validated) | {"unlabelled_images": len(self._site)}
         card = self.card(
             outcomes,
             all(image.simulated for image in images if image.image.labels),
-            cast(TrainingData, _counts(self._trained, self._validated) | {"digests": digests}),
+            cast(TrainingData, counts | {"digests": digests}),
             preprocessing=replace(preprocessing, image_types=image_types, layout=network.layout),
             calibration=Calibration(),
             operating_point=OperatingPoint(0.5, "", alarming(task.classes), 0),
@@ -164,7 +195,7 @@ class DetectorRecipe[Config: DetectorConfig](Recipe[Config]):
         small a loss.
         """
         sides = ([item.image for item in side if item.image.labels] for side in (self._validated, self._trained))
-        images, examples = drawn(sides, _NUM_EVAL_IMAGES), self._task.cropper.examples
+        images, examples = drawn(sides, _NUM_EVAL_IMAGES), [item.example for item in self._trained + self._site]
         step = max(len(examples) // _NUM_CALIBRATION_IMAGES, 1)
         shown = [(_shown(self._task, example),) for example in examples[::step]]
 
@@ -188,7 +219,11 @@ class DetectorRecipe[Config: DetectorConfig](Recipe[Config]):
         trained = {image.fingerprint.digest for image in self._trained} | self.inherited_digests()
         digests = [image.fingerprint.digest for image in images]
         real = counts_as_evidence([image.simulated for image in images], digests, trained)
-        return Runtime(calibration, scored.scores(real).validated(point)), replace(scored, threshold=point.threshold)
+        point = scored.scores(real).validated(point)
+        if self._site and point.validation:  # Results would show these rates as if they held at the site.
+            validation = replace(point.validation, pd=None, pfa=None)
+            point = replace(point, rule=f"{point.rule}; {_UNVALIDATED}", validation=validation)
+        return Runtime(calibration, point), replace(scored, threshold=point.threshold)
 
     def summarise(self, card: Card) -> Summary:
         kind = "simulated validation" if card.simulated else "validation"
@@ -197,14 +232,28 @@ class DetectorRecipe[Config: DetectorConfig](Recipe[Config]):
             notices.append("With no threat-free images (--clear), the rate of false alarms on them is not known.")
         if (found := card.metrics["pd"]) is not None and found < 0.5:
             notices.append(f"This model finds only {percent(found)} of threats. Train it longer, or on more images.")
+        if self._site:
+            notices.append(
+                f"It learnt from {len(self._site)} unlabelled images, and {_UNVALIDATED}; `calibrate` does that."
+            )
         if self.parent:
-            notices += _inheritance_notices(self.parent, self._task.classes, self._validated)
+            notices += self._inheritance_notices(self.parent)
         return Summary(headlines(card.metrics), notices)
+
+    def _inheritance_notices(self, parent: ModelFolder) -> list[str]:
+        kept, notices, name = {kind.casefold() for kind in self._task.classes}, [], parent.card.id
+        if lost := [
+            kind for kind in parent.preprocessing(DetectorPreprocessing).classes if kind.casefold() not in kept
+        ]:
+            notices.append(f"The data has no {some(lost)}, so this model no longer finds that, as {name} does.")
+        if seen := len(self.inherited_digests().intersection(item.fingerprint.digest for item in self._validated)):
+            notices.append(f"{name} had seen {seen} of the validation images, which flatters these figures.")
+        return notices
 
 
 def _shown(task: DetectionTask, example: Example) -> np.ndarray:
     """Return an example as a network input of at most 1024 by 1024 pixels."""
-    view = View.of(example.rows(), example.white_level, 1 / FINER)
+    view = example.view()
     return network_input(view.pixels[:1024, :1024], view.white_level, task.cropper.pad_value)
 
 
@@ -214,15 +263,6 @@ def _counts(trained: list[Prepared], validated: list[Prepared]) -> dict[str, int
         for side, images in (("training", trained), ("validation", validated))
         for kind, clear in (("", False), ("_clear", True))
     }
-
-
-def _inheritance_notices(parent: ModelFolder, classes: Sequence[str], validated: list[Prepared]) -> list[str]:
-    kept, notices = {name.casefold() for name in classes}, []
-    if lost := [name for name in parent.preprocessing(DetectorPreprocessing).classes if name.casefold() not in kept]:
-        notices.append(f"The data has no {some(lost)}, so this model no longer finds that, as {parent.card.id} does.")
-    if seen := len(set(parent.card.data["digests"]).intersection(image.fingerprint.digest for image in validated)):
-        notices.append(f"{parent.card.id} had seen {seen} of the validation images, which flatters these figures.")
-    return notices
 
 
 def _fit_calibration(scored: ScoredDetections) -> Calibration:
@@ -241,8 +281,10 @@ def operating_point(scored: ScoredDetections, false_alarm_rate: float) -> Operat
     An image alarms when any detection of an alarming class reaches the threshold. With too few threat-free images, the
     rate is measured on all images, from the detections that lie on no threat.
     """
-    if can_measure(false_alarm_rate, scored.clear.sum()):
-        scores, which = scored.image_scores[scored.clear], f"{scored.clear.sum()} threat-free validation images"
+    judged = scored.judged
+    if can_measure(false_alarm_rate, judged.clear.sum()):
+        things = "images" if len(judged.names) == len(scored.images) else "bags"
+        scores, which = judged.scores[judged.clear], f"{judged.clear.sum()} threat-free validation {things}"
     else:
         scores = np.array([match.alarms.scores[match.false].max(initial=0) for match in scored.matched])
         which = f"{len(scores)} validation images, away from any threat"

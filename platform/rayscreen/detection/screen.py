@@ -1,12 +1,13 @@
 """Screening images, with pictures and tables on request."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from functools import partial
 from itertools import repeat
 
 from rayscreen.boxes import Detections
+from rayscreen.detection.bags import joined
 from rayscreen.detection.pictures import draw
 from rayscreen.detection.screener import DetectionScreener
 from rayscreen.engine.executor import Executor
@@ -16,6 +17,7 @@ from rayscreen.io import storage
 from rayscreen.io.annotations import pairing
 from rayscreen.io.annotations.predictions import write_predictions
 from rayscreen.io.annotations.records import Categories
+from rayscreen.io.groups import Groups
 from rayscreen.io.images import FINDINGS, FINDINGS_SUFFIX, find_images, has_comment, write_image
 from rayscreen.io.outputs import claim_folder, require_replaceable
 from rayscreen.io.tables import write_table
@@ -45,10 +47,28 @@ class ImageScreening(Screening):
         super().__init__(screener, inputs, out, overwrite)
         self.picture_folder = pictures
         self.pictures = _picture_urls(self.inputs, pictures) if pictures else [None] * len(self.inputs)
-        self.found: list[Detections] = []
+        self.found: list[tuple[Detections, bool]] = []  # in each image, with whether it is inconclusive
 
     def find(self, inputs: Sequence[str]) -> tuple[list[str], list[Problem]]:
-        return find_images(inputs)
+        images, skipped = find_images(inputs)
+        self._bags, self._missing = dict[str, str](), dict[str, str]()  # by image, and by bag
+        for folder in filter(storage.is_folder, inputs) if self.screener.has_views else ():
+            groups = Groups.read(folder, [image for image in images if image.startswith(storage.join(folder, ""))])
+            self._bags |= {image: stated.bag for image, stated in groups.stated.items() if stated.bag}
+            self._missing |= groups.missing
+            skipped += groups.problems if groups.missing else []
+        return images, skipped
+
+    def items(self, results: Iterator[Result]) -> Iterator[Result]:
+        """Yield each image's result, but for the views of a bag only one, after the last of them."""
+        counts, views = Counter(self._bags.get(image) for image in self.inputs), defaultdict[str, list[Result]](list)
+        for result in results:
+            if (bag := self._bags.get(result.input)) is None:
+                yield result
+                continue
+            views[bag].append(result)
+            if len(views[bag]) == counts[bag]:
+                yield joined(bag, views.pop(bag), self._missing.get(bag))
 
     def run(self, executor: Executor, on_result: Callable[[Result], object] | None = None) -> Screened:
         with claim_folder(self.picture_folder) if self.picture_folder else nullcontext():
@@ -70,7 +90,7 @@ class ImageScreening(Screening):
         done = executor.map("Screening", lambda: work, items, reads=reads, writes=writes, gpu=screener.gpu)
         for result, found in done:
             if wants_detections:
-                self.found.append(found)
+                self.found.append((found, result.decision == "inconclusive"))
             yield result
 
     def write(self, out: str, results: list[Result]) -> None:
@@ -81,9 +101,9 @@ class ImageScreening(Screening):
             columns = _COLUMNS + (_CARRIER_COLUMNS if self.screener.finds_carriers else ())
             write_table(out, columns, (row[: len(columns)] for result in results for row in _rows(result)))
         else:
-            names, doubted = self.screener.classes, (result.decision == "inconclusive" for result in results)
+            names, (found, doubted) = self.screener.classes, zip(*self.found)
             categories: Categories = dict(enumerate(names, start=1))
-            images = zip(map(pairing.stem, self.inputs), self.inputs, self.found, doubted, repeat(categories))
+            images = zip(map(pairing.stem, self.inputs), self.inputs, found, doubted, repeat(categories))
             write_predictions(out, images, names)
 
 
@@ -97,19 +117,12 @@ def _screen_one(screener: DetectionScreener, item: tuple[str, str | None]) -> tu
 
 
 def _picture_urls(images: Sequence[str], folder: str) -> list[str | None]:
-    """Return an output URL for each image's annotated picture. Repeated names get a number."""
-    taken, urls = Counter[str](), list[str | None]()
-    for stem in map(pairing.stem, images):
-        while taken[stem.casefold()]:
-            taken[stem.casefold()] += 1
-            stem = f"{stem}-{taken[stem.casefold()]}"
-        taken[stem.casefold()] = 1
-        urls.append(storage.join(storage.absolute(folder), stem + FINDINGS_SUFFIX))
-    return urls
+    """Return an output URL for each image's annotated picture."""
+    return [storage.join(storage.absolute(folder), stem + FINDINGS_SUFFIX) for stem in pairing.unique_stems(images)]
 
 
 def _rows(result: Result) -> Iterator[list[object]]:
     for finding in result.to_json()["findings"] or [{}]:
         found = [finding.get("label"), finding.get("score"), *(finding.get("box") or [None] * 4)]
         carrier = [*(finding.get("person_box") or [None] * 4), finding.get("carrier_score")]
-        yield [result.input, result.decision, result.reason, *found, *carrier]
+        yield [finding.get("view", result.input), result.decision, result.reason, *found, *carrier]

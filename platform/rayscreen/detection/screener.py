@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from rayscreen import boxes
 from rayscreen.artifacts.card import Calibration
 from rayscreen.artifacts.folder import ModelFolder
 from rayscreen.boxes import Detections
+from rayscreen.detection.bags import joined
 from rayscreen.detection.config import DetectorConfig, DetectorPreprocessing
 from rayscreen.detection.inference import PART
 from rayscreen.detection.pictures import draw
 from rayscreen.detection.views import Preprocessor
-from rayscreen.errors import InputError
+from rayscreen.errors import InputError, require
+from rayscreen.evaluation.class_thresholds import levels
 from rayscreen.evaluation.metrics import EPSILON, calibrated, logit
 from rayscreen.io.images import Picture, Source, read_picture
 from rayscreen.screening.envelope import Readings
@@ -43,6 +44,7 @@ class DetectionScreener(Screener):
 
     preprocessor: Preprocessor
     same_object = 0.8  # the IoU above which boxes of two classes are one object
+    has_views = False  # whether several images may show one item
     finds_carriers = False  # whether its findings say who carries each threat
 
     def __init__(self, model: ModelFolder, **options: Any) -> None:
@@ -87,6 +89,11 @@ class DetectionScreener(Screener):
         """Read the image again, and draw the findings on it."""
         return Image.fromarray(draw(read_picture(source).pixels, result))
 
+    def screen_views(self, sources: Sequence[Source], name: str = "<views>") -> Result:
+        """Return one result for several views of a bag. Its picture shows the views side by side."""
+        require(bool(sources) and not isinstance(sources, str | bytes), "screen_views takes a list of views")
+        return joined(name, [self.screen(source) for source in sources])
+
     def detect(self, sources: Sequence[Source | ImagePrediction]) -> list[ImagePrediction]:
         """Return the detector's prediction for each source. A prediction that was made earlier is passed on."""
         return [source if isinstance(source, ImagePrediction) else self._detect_one(source) for source in sources]
@@ -115,8 +122,9 @@ class DetectionScreener(Screener):
     def alarms(self, found: Detections, threshold: float | None = None) -> Detections:
         """Return the detections that alarm at the threshold: one for each object, under its likeliest class."""
         least = self.threshold if threshold is None else threshold
-        alarms = found[np.isin(self.classes, self.point.alarm_classes)[found.classes] & (found.scores >= least)]
-        return alarms[np.tril(boxes.iou(alarms.xyxy[:, None], alarms.xyxy) > self.same_object, -1).sum(axis=1) == 0]
+        reached = levels(found.scores, found.classes, self.classes, self.point.class_thresholds) >= least
+        alarms = found[np.isin(self.classes, self.point.alarm_classes)[found.classes] & reached]
+        return alarms.distinct(self.same_object)
 
     def _detect_one(self, source: Source | Picture) -> ImagePrediction:
         name = name_of(source)

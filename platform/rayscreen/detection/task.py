@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rayscreen import boxes
 from rayscreen.artifacts.device import tensors_of
 from rayscreen.artifacts.folder import ModelFolder
 from rayscreen.boxes import Detections
@@ -19,16 +20,20 @@ from rayscreen.detection.inference import PART, candidates
 from rayscreen.detection.metrics import average_precision
 from rayscreen.detection.models import backbones, channel_pruning
 from rayscreen.detection.models.detector import Blueprint, Detector, Pass, Truth, total
-from rayscreen.detection.views import View, network_input
+from rayscreen.detection.self_training import pseudo_labelled
+from rayscreen.detection.views import network_input
 from rayscreen.training.ema import ModelEMA
 from rayscreen.training.task import Batch, Dataset, StepOutput, Task
 
 _KEPT = 30  # detections kept for each validation image
+_MOST_PSEUDO_LABELLED = 1000  # images in an epoch, which bounds the time that the teacher takes
 _CHOOSING_PIXELS = 2_500_000  # total pixels of the crops that channel pruning is fitted on
 
 
 class Learner(nn.Module):
     """The training module: a detector and an exponential moving average (EMA) of its weights."""
+
+    needs_every_proposal = False  # whether `other_losses` does
 
     def __init__(self, network: Detector) -> None:
         super().__init__()
@@ -36,7 +41,7 @@ class Learner(nn.Module):
 
     def forward(self, batch: Batch) -> StepOutput:
         """Return the losses and the metrics of one training batch."""
-        done = self.network.losses(batch)
+        done = self.network.losses(batch, self.needs_every_proposal)
         losses, metrics = self.other_losses(done, batch)
         detection_loss = total(done.losses)  # comparable with the validation loss
         return StepOutput(done.losses | losses, {"loss": detection_loss.detach()} | metrics)
@@ -52,6 +57,8 @@ class DetectionTask(Task):
     monitored = ("ap50", "max")
     max_gradient_norm = 5.0
     start: str | None = None  # a model folder whose detector is fine-tuned
+    zooms: Sequence[float] = ()  # of the coarser views that the lane screens in
+    site: Sequence[Example] = ()  # the unlabelled images to adapt to
 
     def __init__(
         self, config: DetectorConfig, classes: tuple[str, ...], cropper: Cropper, held_out: Sequence[Example]
@@ -60,6 +67,12 @@ class DetectionTask(Task):
         oriented = any(np.isfinite(example.angles).any() for example in cropper.examples)
         self.blueprint = Blueprint(config, len(classes), cropper.pad_value, oriented, bool(config.weights))
         self.fixed_shapes = self.blueprint.architecture.fixed_shapes
+
+    def adapt_to(self, site: Sequence[Example], zooms: Sequence[float]) -> None:
+        """Train on a site's unlabelled images too, and give their colours to the labelled ones."""
+        self.zooms = zooms
+        self.site = [replace(example, clear=False, unlabelled=True) for example in site]
+        self.cropper.palettes = [example.moments for example in site]
 
     def choose_channels(self) -> None:
         """Choose the channels that pruning keeps. Call it once, so that all workers start from the same network."""
@@ -94,21 +107,38 @@ class DetectionTask(Task):
         learner.load_state_dict(weights)
         return learner.get_submodule("average.network")  # type: ignore[return-value]
 
+    def begin_epoch(self, module: nn.Module, epochs_left: int) -> None:
+        """Have the teacher label the site's images, once it has had its burn-in."""
+        settings, epochs = self.config.self_training, self.config.schedule.epochs
+        burn_in = 0 if self.start else max(round(settings.burn_in * epochs), 1)
+        if self.site and settings.share and epochs - epochs_left >= burn_in:
+            teacher: Detector = module.get_submodule("average.network").eval()  # type: ignore[assignment]
+            chosen = np.random.default_rng(epochs_left).permutation(len(self.site))[:_MOST_PSEUDO_LABELLED]
+            labelled = [example for example in self.cropper.examples if not example.unlabelled]
+            self.cropper.use(
+                labelled + [pseudo_labelled(self.site[at], teacher, settings, self.zooms) for at in chosen]
+            )
+
     def training_data(self, rng: np.random.Generator) -> Dataset:
         """Return one epoch's crops.
 
-        Their number is the same with or without clear images, so that methods can be compared on one budget.
+        Their number is the same whatever clear or unlabelled images there are, so that methods compare on one budget.
         """
         examples = self.cropper.examples
-        clear = np.array([example.clear for example in examples])
+        clear, site = np.array([(example.clear, example.unlabelled) for example in examples]).T
         settings = self.config.augmentation
-        count = min(settings.crops_per_image * int((~clear).sum()), settings.most_crops or sys.maxsize)
-        from_clear = round(count * self.config.clear_share) if clear.any() else 0
-        weights = np.where(clear, 0, self.cropper.chances.min())  # of an image with no object
+        count = min(settings.crops_per_image * int((~clear & ~site).sum()), settings.most_crops or sys.maxsize)
+        from_site = int(count * self.config.self_training.share) if site.any() else 0
+        from_clear = round((count - from_site) * self.config.clear_share) if clear.any() else 0
+        from_boxed = count - from_site - from_clear
+        weights = np.full(len(examples), self.cropper.chances.min())  # of an image with no object
         np.maximum.at(weights, self.cropper.objects[:, 0], self.cropper.chances)
-        evenly = (np.arange(count - from_clear) + rng.random()) / (count - from_clear)
+        weights[clear | site] = 0
+        evenly = (np.arange(from_boxed) + rng.random()) / from_boxed
         boxed = np.searchsorted(np.cumsum(weights) / weights.sum(), evenly)
-        indices = np.concatenate([boxed, np.resize(rng.permutation(np.flatnonzero(clear)), from_clear)])
+        kinds = (clear, from_clear), (site, from_site)
+        others = (np.resize(rng.permutation(np.flatnonzero(kind)), drawn) for kind, drawn in kinds)
+        indices = np.concatenate([boxed, *others])
         return Dataset(np.column_stack([indices, rng.integers(1, 2**31, count)]), self.load_crops)
 
     def validation_data(self) -> Dataset:
@@ -120,17 +150,23 @@ class DetectionTask(Task):
         crops = [self.cropper(example, np.random.default_rng(key)) for example, key in zip(examples, keys)]
         return _padded([crop.objects for crop in crops], len(self.classes)) | {
             "pixels": torch.from_numpy(np.stack([crop.pixels for crop in crops])),
-            "clear": torch.tensor([example.clear for example in examples]),
+            "from_site": torch.tensor([example.clear or example.unlabelled for example in examples]),
         }
 
     def load_images(self, indices: np.ndarray) -> Batch:
         """Return a batch of whole validation images, each under a name of its own since their sizes differ."""
         examples = [self.held_out[index] for index in indices]
-        views = [View.of(example.rows(), example.white_level, 1 / FINER) for example in examples]
+        views = [example.view(self._validation_zoom(example)) for example in examples]
         objects = [Objects.of(example, np.diag([*view.scale, 0])[:2]) for example, view in zip(examples, views)]
         images = [network_input(view.pixels, view.white_level, self.cropper.pad_value) for view in views]
         named = {f"image{index}": torch.from_numpy(image) for index, image in enumerate(images)}
         return _padded(objects, len(self.classes)) | named
+
+    def _validation_zoom(self, example: Example) -> float:
+        """Return the zoom of the one view that validation sees, in the place of all that screening would."""
+        threats = example.xyxy[(example.classes >= 0) & (example.classes != self.cropper.person)]
+        longest = self.config.augmentation.longest or math.inf
+        return min(longest * FINER / boxes.sides(threats).max(initial=1), 1)
 
     def predict(self, module: nn.Module, batch: Batch) -> Tensor:
         """Return (images, 30, 7) rows of a box, its score, its class and the image's loss. Padding rows score 0."""
@@ -147,7 +183,10 @@ class DetectionTask(Task):
         return torch.from_numpy(predictions)
 
     def measure(self, predictions: np.ndarray) -> dict[str, float]:
-        found = [Detections(rows[:, :4] * FINER, rows[:, 4], rows[:, 5].astype(int)) for rows in predictions]
+        found = [
+            Detections(rows[:, :4] * FINER / self._validation_zoom(example), rows[:, 4], rows[:, 5].astype(int))
+            for rows, example in zip(predictions, self.held_out)
+        ]
         truths = [(example.xyxy, example.classes, example.classes < 0) for example in self.held_out]
         precision = average_precision(
             truths, [detections[detections.scores > 0] for detections in found], len(self.classes)

@@ -48,6 +48,10 @@ class Preprocessor(Protocol):
 
     pad_value: ClassVar[float]  # the value of what lies beyond the image
 
+    @property
+    def coarser_zooms(self) -> tuple[float, ...]:
+        """Return the zooms of the further views in which screening finds objects that are too long for the first."""
+
     def view(self, pixels: np.ndarray, finer: float = 1.0) -> View:
         """Return the view of an image, at `finer` times the network's scale."""
 

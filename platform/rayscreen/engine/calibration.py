@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from rayscreen.artifacts.card import Evidence, OperatingPoint, Runtime
 from rayscreen.artifacts.folder import ModelFolder
@@ -12,8 +12,9 @@ from rayscreen.engine.trials import fit_envelope
 from rayscreen.errors import InputError, require, some
 from rayscreen.evaluation import evidence
 from rayscreen.evaluation.calibration import threshold_finding, threshold_for
+from rayscreen.evaluation.class_thresholds import ClassScores, share_budget
 from rayscreen.evaluation.evidence import Scores, trials_needed
-from rayscreen.evaluation.summary import Summary
+from rayscreen.evaluation.summary import Summary, thresholds_text
 from rayscreen.io.annotations.sets import alarming
 from rayscreen.io.outputs import claim_folder
 from rayscreen.screening.envelope import Readings
@@ -22,28 +23,42 @@ from rayscreen.screening.screener import Screener
 _MOST_OUTSIDE = 0.1  # of a site's inputs, if evidence from elsewhere is to hold there
 
 
+class Thresholds(NamedTuple):
+    """The threshold that meets a target, with its rule in words."""
+
+    threshold: float
+    rule: str
+    class_thresholds: dict[str, float]  # if the target asks for them
+
+
 @dataclass(frozen=True)
 class Target:
     """The detection rate or the false-alarm rate that a threshold must meet."""
 
     pd: float | None = None
     pfa: float | None = None
+    by_class: bool = False
 
     def __post_init__(self) -> None:
         require((self.pd is None) != (self.pfa is None), "give one of --pd and --pfa")
         require(self.pd is None or 0 < self.pd < 1, "--pd is a share above 0 and below 1, such as 0.9")
         require(self.pfa is None or 0 < self.pfa < 1, "--pfa is a share above 0 and below 1, such as 0.05")
+        require(self.pfa is not None or not self.by_class, "--by-class divides a budget of false alarms; give --pfa")
 
-    def threshold(self, scores: Scores, threat_name: str, clear_name: str) -> tuple[float, str]:
-        """Return the threshold and its rule in words. Raise `InputError` if the inputs are too few to show the rate."""
+    def choose(
+        self, scores: Scores, class_scores: Callable[[], ClassScores], threat_name: str, clear_name: str
+    ) -> Thresholds:
+        """Return what meets the target. Raise `InputError` if the inputs are too few to show the rate."""
         if self.pd is not None:
             _require_enough(f"--pd {self.pd:g}", self.pd, len(scores.threats), threat_name)
             rule = f"the highest that finds {100 * self.pd:g}% of {len(scores.threats)} {threat_name} in calibration"
-            return threshold_finding(scores.threats, self.pd), rule
+            return Thresholds(threshold_finding(scores.threats, self.pd), rule, {})
         assert self.pfa is not None
         _require_enough(f"--pfa {self.pfa:g}", 1 - self.pfa, len(scores.clear), clear_name)
-        rule = f"the lowest that stops at most {100 * self.pfa:g}% of {len(scores.clear)} {clear_name} in calibration"
-        return threshold_for(scores.clear, self.pfa), rule
+        budget = f"at most {100 * self.pfa:g}% of {len(scores.clear)} {clear_name} in calibration"
+        if self.by_class and (thresholds := share_budget(class_scores(), self.pfa)):
+            return Thresholds(max(thresholds.values()), f"one for each class, which together stop {budget}", thresholds)
+        return Thresholds(threshold_for(scores.clear, self.pfa), f"the lowest that stops {budget}", {})
 
 
 def _require_enough(option: str, success_rate: float, count: int, name: str) -> None:
@@ -57,8 +72,7 @@ def _require_enough(option: str, success_rate: float, count: int, name: str) -> 
 class Recalibrated:
     """A threshold that a lane chose on labelled data, with its figures there and what sets an envelope."""
 
-    threshold: float
-    rule: str
+    thresholds: Thresholds
     scores: Scores
     metrics: dict[str, Any]
     headlines: dict[str, str]
@@ -103,9 +117,10 @@ def recalibrate(
             gpu=on_gpu,
             envelope=card.envelope | envelope,
             preprocessing=card.preprocessing | chosen.preprocessing,
-            metrics=card.metrics | {"calibration": chosen.metrics},
+            metrics=card.metrics | {"calibration": chosen.metrics | {"class_thresholds": point.class_thresholds}},
         )
-        summary = Summary(chosen.headlines, notices + evidence.notices(point, card.simulated))
+        by_class = {"By class": thresholds_text(point.class_thresholds)} if point.class_thresholds else {}
+        summary = Summary(chosen.headlines | by_class, notices + evidence.notices(point, card.simulated))
         return Trained(ModelFolder.write(out, card, parts), summary, chosen.omissions)
 
 
@@ -117,12 +132,13 @@ def _choose(
     Data with no real threats keeps the earlier evidence, unless that was of other classes or of other-looking inputs.
     """
     earlier = screener.point
-    if alarm_on:
-        screener.point = replace(earlier, alarm_classes=_spelt_as(alarm_on, screener.classes))
+    classes = _spelt_as(alarm_on, screener.classes) if alarm_on else earlier.alarm_classes
+    screener.point = replace(earlier, alarm_classes=classes, class_thresholds={})
     chosen = choose(screener)
     still_holds = set(screener.point.alarm_classes) == set(earlier.alarm_classes) and chosen.outside <= _MOST_OUTSIDE
+    still_holds &= not (earlier.class_thresholds or chosen.thresholds.class_thresholds)  # Its scores are levels.
     kept = earlier.validation.evidence if earlier.validation and still_holds else Evidence()
-    return chosen.scores.validated(replace(screener.point, threshold=chosen.threshold, rule=chosen.rule), kept), chosen
+    return chosen.scores.validated(replace(screener.point, **chosen.thresholds._asdict()), kept), chosen
 
 
 def _spelt_as(wanted: Sequence[str], classes: Sequence[str]) -> tuple[str, ...]:

@@ -43,6 +43,8 @@ class Lane:
     evaluate: Lazy  # (model folder, data, out=, overwrite=, threshold=) -> Evaluation
     calibrate: Lazy  # (screener, data, target) -> Recalibrated
     simulate: Lazy  # (out, count, seed) -> counts by name
+    judge: Lazy | None = None  # (screener, data) -> Judgement, for `compare` and `accept`
+    label: Lazy | None = None  # (screener, inputs, out) -> PreLabelled
     check: Lazy | None = None  # (data) -> Checked, or None if the data is not in one of this lane's own forms
     score: Lazy | None = None  # (truth, predictions, threshold, **options) -> Evaluation, or None likewise
     pretrained: Lazy | None = None  # the names of the hub models that its default presets download

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 from rayscreen import config
 from rayscreen.artifacts.folder import ModelFolder
 from rayscreen.errors import Problem, some
+from rayscreen.evaluation.cases import Case
 from rayscreen.evaluation.summary import Summary
 from rayscreen.screening.results import table_of
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-REPORT, METRICS = "report.html", "metrics.json"
+REPORT, METRICS, CASES = "report.html", "metrics.json", "cases.csv"
 _MOST_LISTED = 20
 
 
@@ -72,6 +73,7 @@ class Evaluation:
     summary: Summary
     omissions: Omissions
     rows: Callable[[], Iterable[dict[str, Any]]] = field(repr=False, compare=False)
+    cases: Callable[[], Iterable[Case]] = field(default=tuple, repr=False, compare=False)
 
     def to_json(self) -> dict[str, Any]:
         """Return the metrics and the omissions, as `metrics.json` holds them."""
@@ -80,6 +82,16 @@ class Evaluation:
     def to_table(self) -> pa.Table:
         """Return a table with a row for each threat, zone, pair or joint that was judged."""
         return table_of(self.rows())
+
+    def case_rows(self) -> list[dict[str, Any]]:
+        """Return a row for each threat and each false alarm, with the labels that the model most doubts first."""
+        threshold = self.metrics.get("firearms", self.metrics).get("threshold", 0.5)
+        rows = (case.row(threshold) for case in sorted(self.cases(), key=lambda case: -case.doubt))
+        return [row for row in rows if row["outcome"]]
+
+    def cases_table(self) -> pa.Table:
+        """Return the `case_rows` as a table, as `cases.csv` holds them."""
+        return table_of(self.case_rows())
 
 
 @dataclass(frozen=True)

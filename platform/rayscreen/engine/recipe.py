@@ -48,7 +48,9 @@ class Recipe[Config](ABC):
             summary = self.summarise(card)
             if card.operating_point:
                 summary.notices.extend(evidence.notices(card.operating_point, card.simulated))
-            return Trained(self.run.finish(card, parts, self.parent), summary, self.omissions)
+            model = self.run.finish(card, parts, self.parent)
+            self.run.track(self.method, self.config, model.card)
+            return Trained(model, summary, self.omissions)
 
     def prepare(self) -> None:
         """Run the steps that come before the fits. Checks that need no data come before the data is read."""

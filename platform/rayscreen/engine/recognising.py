@@ -25,6 +25,12 @@ _DETECTIONS = re.compile(
 )
 _PAIR_SCORES = re.compile(rb"image,(\w+_[xy][12],){8}object,score\n")
 _REPORT = re.compile(rb"<!doctype html>\n.*<title>(\w+ screening|Carriers) with \w+-[0-9a-f]{12}</title>", re.DOTALL)
+_CASES = re.compile(rb"input,outcome,label[,\n]")
+_COMPARISON = re.compile(
+    rb'\{\n "models": \[\n  \{\n   "id": "|input,threats,decision_1[,\n]|'
+    rb"<!doctype html>\n.*<title>Models compared</title>",
+    re.DOTALL,
+)
 # Zones in the order of their names. Labels are all 0 or 1, and the competition's sample submission is all halves.
 _ZONE_SCORES = re.compile(
     rb"Id,Probability\n(?!(.+,(0|1|0\.5|[01]\.0+)\n){17})"
@@ -61,4 +67,11 @@ def is_evaluation(url: str) -> bool:
         ).keys()
     except ValueError, AttributeError:  # it is missing, or is not a JSON object
         return False
-    return is_ours and (storage.name(url) == METRICS or _starts_like(url, _DETECTIONS, _PAIR_SCORES, _ZONE_SCORES))
+    return is_ours and (
+        storage.name(url) == METRICS or _starts_like(url, _DETECTIONS, _PAIR_SCORES, _ZONE_SCORES, _CASES)
+    )
+
+
+def is_comparison(url: str) -> bool:
+    """Return whether a file is one that `compare --out` wrote."""
+    return _starts_like(url, _COMPARISON)

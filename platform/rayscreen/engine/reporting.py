@@ -5,11 +5,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
-from rayscreen.engine.outcomes import METRICS, REPORT, Evaluation
+from rayscreen.engine.outcomes import CASES, METRICS, REPORT, Evaluation
 from rayscreen.engine.recognising import is_evaluation
+from rayscreen.evaluation.cases import Pictures
+from rayscreen.evaluation.judged import Judged
 from rayscreen.evaluation.summary import percent
 from rayscreen.io import storage
 from rayscreen.io.outputs import claim_file
+from rayscreen.io.tables import write_rows
 
 if TYPE_CHECKING:
     from rayscreen.evaluation.report import Section
@@ -21,13 +24,25 @@ def claim_report(out: str | None, predictions: Sequence[str], overwrite: bool = 
     with ExitStack() as claims:
         if out:
             storage.refuse_file(out)
-            for name in (REPORT, METRICS, *predictions):
+            for name in (REPORT, METRICS, CASES, *predictions):
                 claims.enter_context(claim_file(storage.join(out, name), is_evaluation, overwrite))
         yield
 
 
-def write_report(out: str, evaluation: Evaluation, title: str, sections: Sequence[Section], treatment: str) -> None:
-    """Write the report and the metrics. `treatment` says how inconclusive inputs enter the figures."""
+def write_report(
+    out: str,
+    evaluation: Evaluation,
+    title: str,
+    sections: Sequence[Section],
+    treatment: str,
+    judged: Judged | None = None,
+    pictures: Pictures = lambda _: None,
+) -> None:
+    """Write the report, the metrics and the table of cases.
+
+    `treatment` says how inconclusive inputs enter the figures. With `judged`, the reader can move the threshold.
+    """
+    from rayscreen.evaluation.explorer import explorer
     from rayscreen.evaluation.report import Section, page  # Matplotlib takes a second to import.
 
     if spoilt := evaluation.metrics.get("spoiling"):
@@ -43,4 +58,6 @@ def write_report(out: str, evaluation: Evaluation, title: str, sections: Sequenc
     if lines := evaluation.omissions.lines():
         sections = [*sections, Section("Inconclusive or left out", treatment, items=lines)]
     storage.write(storage.join(out, METRICS), json.dumps(evaluation.to_json(), indent=1).encode())
-    storage.write(storage.join(out, REPORT), page(title, evaluation.summary, sections).encode(errors="replace"))
+    write_rows(storage.join(out, CASES), evaluation.case_rows(), ("input", "outcome", "label"))
+    html = page(title, evaluation.summary, sections, explorer(list(evaluation.cases()), judged, pictures))
+    storage.write(storage.join(out, REPORT), html.encode(errors="replace"))

@@ -12,6 +12,7 @@ from rayscreen.artifacts.folder import ModelFolder, Part
 from rayscreen.engine.executor import Executor, Hardware
 from rayscreen.engine.local import LOCAL
 from rayscreen.engine.recognising import STORE_MANIFEST
+from rayscreen.engine.tracking import MLflow, RunRecord, log_to_tensorboard
 from rayscreen.errors import InputError, require
 from rayscreen.io import storage
 from rayscreen.io.outputs import OWN_PREFIX
@@ -38,6 +39,7 @@ class Run:
     hardware: Hardware = Hardware()  # noqa: RUF009
     changes: Mapping[str, Any] = field(default_factory=dict)  # to the preset and the file, in a config file's form
     executor: Executor = LOCAL
+    mlflow: MLflow | None = None
 
     def configure[Config](self, presets: Mapping[str, Config]) -> Config:
         """Return the run's config: its preset, then its config file, its changes and its number of epochs."""
@@ -95,6 +97,8 @@ class Run:
         """
         self._check_folder(parts)
         self.executor.preflight(writes=[self.out], hardware=self.hardware)
+        if self.mlflow:
+            self.mlflow.check()
 
     def _check_folder(self, parts: Iterable[str]) -> None:
         """Raise `InputError` if the run would replace anything that the user did not ask to replace."""
@@ -151,6 +155,16 @@ class Run:
         model = ModelFolder.write(self.out, card, parts)
         storage.remove(self.work())
         return model
+
+    def track(self, method: str, settings: Any, card: Card | None) -> None:
+        """Tell the trackers of the run as it ends. One that was stopped early has no card."""
+        fits = {storage.name(folder): Checkpoint.read(folder) for folder in self._fit_folders()}
+        curves = {name: checkpoint.history for name, checkpoint in fits.items() if checkpoint}
+        made = (card.metrics, card.id) if card else ({}, None)
+        record = RunRecord(storage.absolute(self.out), method, config.to_plain(settings), curves, *made)
+        log_to_tensorboard(self.checkpoints(), record)
+        if self.mlflow:
+            self.mlflow.log(record)
 
     def check_or_write_manifest(self, settings: Any, data_fingerprint: str) -> None:
         """Record what the run trains on, or check that a resumed one has the same.

@@ -55,8 +55,11 @@ class Screening(ABC):
         """Screen every input, and then write `out`. Each result goes to `on_result` as it comes, if that is given."""
         results, decisions = [], Counter[str]()
         with claim_file(self.out, is_screening, self.overwrite) if self.out else nullcontext():
-            for result, given in zip(self.results(executor), self.inputs, strict=True):
-                result = self.screener.drawable(replace(result, input=given), storage.absolute(given))
+            named = (
+                self.screener.drawable(replace(result, input=given), storage.absolute(given))
+                for result, given in zip(self.results(executor), self.inputs, strict=True)
+            )
+            for result in self.items(named):
                 decisions[result.decision] += 1
                 if on_result:
                     on_result(result)
@@ -72,6 +75,10 @@ class Screening(ABC):
         screener, urls = self.screener, [storage.absolute(given) for given in self.inputs]
         reads = [*urls, screener.model.card_url]
         return executor.map("Screening", lambda: screener.run, urls, reads=reads, gpu=screener.gpu, output_type=Result)
+
+    def items(self, results: Iterator[Result]) -> Iterator[Result]:
+        """Yield a result for each item, given one for each input. By default they are the same."""
+        return results
 
     def write(self, out: str, results: list[Result]) -> None:
         """Write the results as lines of JSON."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rayscreen.artifacts.card import Evidence, OperatingPoint, Validation
+from rayscreen.evaluation.class_thresholds import spare_alarms
 from rayscreen.evaluation.metrics import rate
 
 MIN_PD = 0.5  # the default floor for the lower bound of the detection rate on real threats
@@ -14,7 +15,7 @@ _RISK = 0.05  # of each one-sided bound
 _MOST_SCORES = 1000  # that a card keeps
 
 
-def lower_bound(hits: int, trials: int) -> float:
+def lower_bound(hits: float, trials: float) -> float:
     """Return the one-sided 95% Clopper-Pearson lower bound of a rate."""
     if not hits:
         return 0.0
@@ -23,7 +24,7 @@ def lower_bound(hits: int, trials: int) -> float:
     return float(betaincinv(hits, trials - hits + 1, _RISK))
 
 
-def upper_bound(hits: int, trials: int) -> float:
+def upper_bound(hits: float, trials: float) -> float:
     """Return the one-sided 95% Clopper-Pearson upper bound of a rate."""
     return 1 - lower_bound(trials - hits, trials)
 
@@ -46,7 +47,8 @@ class Scores:
         kept = np.sort(self.real)[:: max(math.ceil(len(self.real) / _MOST_SCORES), 1)]
         evidence = Evidence(len(self.real), tuple(kept.astype(float).tolist())) if len(kept) else otherwise
         alarms = self.clear >= point.threshold
-        bound = upper_bound(int(alarms.sum()), len(alarms)) if len(alarms) else None
+        hits = min(int(alarms.sum()) + spare_alarms(len(point.class_thresholds)), len(alarms))
+        bound = upper_bound(hits, len(alarms)) if len(alarms) else None
         pd, real_bound = rate(self.threats >= point.threshold), real_pd_bound(evidence, point.threshold)
         stated = "" if bound is None else f"; with 95% confidence, its false-alarm rate is under {bound:.1%}"
         return replace(
@@ -59,9 +61,15 @@ def counts_as_evidence(simulated: Sequence[bool], digests: Sequence[str], traine
 
     One that could not be screened has no digest, and does not count: it was not cleared either.
     """
-    first = np.zeros(len(digests), bool)
+    is_new = np.array([bool(digest) and digest not in trained_on for digest in digests], bool)
+    return first_copies(digests) & ~np.array(simulated, bool) & is_new
+
+
+def first_copies(digests: Sequence[str]) -> np.ndarray:
+    """Return a mask of the inputs that repeat no earlier one. One with no digest repeats none."""
+    first = np.array([not digest for digest in digests], bool)
     first[np.unique(digests, return_index=True)[1]] = True
-    return first & ~np.array(simulated, bool) & np.array([bool(d) and d not in trained_on for d in digests], bool)
+    return first
 
 
 def real_pd_bound(evidence: Evidence, threshold: float) -> float:

@@ -1,8 +1,5 @@
 """Metrics of yes-or-no predictions. A rate with nothing to count is None."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 
 from rayscreen.artifacts.card import Calibration
@@ -45,11 +42,3 @@ def f1(truth: np.ndarray, alarms: np.ndarray) -> float | None:
     """Return the F1 score, or None if there are neither positives nor alarms."""
     marked = truth.sum() + alarms.sum()
     return float(2 * (truth & alarms).sum() / marked) if marked else None
-
-
-def found_by_size(
-    found: np.ndarray, sizes: np.ndarray, ranges: Mapping[str, tuple[float, float]]
-) -> dict[str, dict[str, Any]]:
-    """Return the number of threats and their detection rate in each named range of sizes."""
-    within = {name: (sizes >= least) & (sizes < most) for name, (least, most) in ranges.items()}
-    return {name: {"threats": int(mine.sum()), "pd": rate(found[mine])} for name, mine in within.items()}

@@ -1,10 +1,13 @@
 """The frame of every report: one HTML file that loads nothing, and the charts that any lane needs."""
 
 import base64
+import hashlib
 import io
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from importlib import resources
+from typing import Any
 
 import jinja2
 import numpy as np
@@ -27,13 +30,22 @@ class Section:
     items: Sequence[str] = ()
 
 
-def page(title: str, summary: Summary, sections: Sequence[Section]) -> str:
-    """Render a report as one self-contained HTML page."""
+def page(title: str, summary: Summary, sections: Sequence[Section], explorer: dict[str, Any] | None = None) -> str:
+    """Render a report as one self-contained HTML page. Its policy lets no script run but the explorer's own."""
+    script = resources.read_text(__package__, "explorer.js")
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
     environment.filters["data_url"] = _data_url
     return environment.get_template("report.html").render(
-        title=title, notices=summary.notices, headlines=summary.headlines, sections=sections
+        title=title, summary=summary, sections=sections, explorer=explorer, script=script, digest=digest
     )
+
+
+def by_column(name: str, groups: dict[str, dict[str, Any]], columns: dict[str, Callable[[Any], object]]) -> Section:
+    """Return the section on one of the user's own columns. `columns` makes each cell from a value's metrics."""
+    rows = [(value, *(cell(metrics) for cell in columns.values())) for value, metrics in groups.items()]
+    text = "Where two intervals overlap widely, the difference may be chance."
+    return Section(f"By {name}", text, table=[(name, *columns), *rows])
 
 
 def _data_url(figure: Figure) -> str:

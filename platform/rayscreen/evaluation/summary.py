@@ -1,5 +1,6 @@
 """Figures in words, the same on a terminal and in a report."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,6 +25,13 @@ def decimal(value: float | None, places: int = 3) -> str:
     return "n/a" if value is None else f"{value:.{places}f}"
 
 
+def figure(metrics: dict[str, Any], key: str, shown: Callable[[float | None], str] = percent) -> str:
+    """Return one metric as text, with the number of its trials and its confidence interval where it has them."""
+    interval, count = metrics.get("intervals", {}).get(key), metrics.get("counts", {}).get(key)
+    text = shown(metrics[key]) + ("" if count is None else f" of {count}")
+    return text + (f" ({' to '.join(map(shown, interval))})" if interval else "")
+
+
 def provenance(card: Card, metrics: dict[str, Any], things: str) -> list[str]:
     """Return notices about simulated data, and about evaluation data that the model was trained on.
 
@@ -38,11 +46,20 @@ def provenance(card: Card, metrics: dict[str, Any], things: str) -> list[str]:
         )
     if seen := metrics["seen_in_training"]:
         notices.append(f"{seen} of these {things} were in the training data, which flatters the model.")
+    if card.data.get("unlabelled_images") and "calibration" not in card.metrics:
+        notices.append("This model was adapted to a site with no labels, and its threshold was not validated there.")
     return notices
+
+
+def thresholds_text(thresholds: dict[str, float]) -> str:
+    """Return thresholds by class as one line."""
+    return ", ".join(f"{name} {threshold:.4g}" for name, threshold in thresholds.items())
 
 
 def threshold_text(card: Card, threshold: float) -> str:
     """Return the sentence that gives a report's threshold and how it was chosen."""
     text = f"Every rate in this report is at the threshold {threshold:.4g}"
     stored = card.operating_point
+    if stored and stored.class_thresholds:
+        text += f" (by class, {thresholds_text(stored.class_thresholds)})"
     return f"{text}: {stored.rule}." if stored and stored.threshold == threshold else f"{text}, as requested."

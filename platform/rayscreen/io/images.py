@@ -1,5 +1,6 @@
 """Image files, read upright and at their full bit depth."""
 
+import base64
 import io
 import os
 import re
@@ -7,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import cv2
 import numpy as np
@@ -274,6 +276,25 @@ def _translated() -> Iterator[None]:
         if storage.is_access_error(error):
             raise
         raise InputError(f"is a damaged image: {error}") from None
+
+
+def plain_copy(url: str, picture: Picture) -> tuple[str, bytes]:
+    """Return the suffix and the bytes of a file that any program shows as this picture, which was read from `url`.
+
+    An upright JPEG or PNG is copied as it is. Any other file becomes a PNG with the same pixels.
+    """
+    data = storage.read_bytes(url)
+    if data.startswith((b"\x89PNG", b"\xff\xd8")):
+        with _opened(data) as file:
+            if file.getexif().get(ExifTags.Base.Orientation, 1) == 1:
+                return ".png" if file.format == "PNG" else ".jpg", data
+    return ".png", cv2.imencode(".png", picture.pixels[..., ::-1])[1].tobytes()
+
+
+def data_url(image: Image.Image, kind: str, **options: Any) -> str:
+    """Return an image as a URL that holds it, in the format `png` or `jpeg`."""
+    image.save(buffer := io.BytesIO(), kind, **options)
+    return f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"
 
 
 def write_image(url: str, rgb: np.ndarray, comment: str) -> None:

@@ -4,7 +4,7 @@ import csv
 import io
 import itertools
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import IO
 
 from rayscreen.errors import InputError
@@ -80,10 +80,16 @@ def number(cell: str) -> float:
 
 
 def write_table(url: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Write a CSV file, escaping any text in its rows that a spreadsheet would run as a formula."""
+    """Write a CSV file, escaping any text that a spreadsheet would run as a formula."""
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([header, *([_to_cell(cell) for cell in row] for row in rows)])
+    csv.writer(text, lineterminator="\n").writerows(map(_to_cell, row) for row in itertools.chain([header], rows))
     storage.write(url, text.getvalue().encode(errors="replace"))
+
+
+def write_rows(url: str, rows: Sequence[Mapping[str, object]], first: Sequence[str]) -> None:
+    """Write rows by column name. The columns start with `first`, and go on with every other key of any row."""
+    header = list(dict.fromkeys(itertools.chain(first, *rows)))
+    write_table(url, header, ([row.get(name) for name in header] for row in rows))
 
 
 def _to_cell(value: object) -> object:

@@ -44,6 +44,16 @@ class BoxFinding(Finding):
 
 
 @dataclass(frozen=True)
+class ViewFinding(BoxFinding):
+    """A threat in one of a bag's several views."""
+
+    view: str
+
+    def __str__(self) -> str:
+        return f"{super().__str__()} in {self.view}"
+
+
+@dataclass(frozen=True)
 class CarrierFinding(BoxFinding):
     """A firearm in a photo, with the person who carries it."""
 

@@ -2,8 +2,11 @@
 
 import json
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors
@@ -73,11 +76,22 @@ def write_epoch(folder: str, epoch: int, entry: dict[str, float]) -> None:
 
     Each epoch has its own file, since S3 cannot append. An epoch that is trained again replaces its file.
     """
+    with event_file(storage.join(folder, f"events.out.tfevents.{epoch:06}")) as writer:
+        for name, value in entry.items():
+            writer.add_scalar(curve_name(name), value, epoch)
+
+
+def curve_name(metric: str) -> str:
+    """Return the name under which trackers show one of an epoch's metrics."""
+    return metric.replace("train_", "train/").replace("val_", "validation/")
+
+
+@contextmanager
+def event_file(url: str) -> Iterator[Any]:
+    """Yield a TensorBoard writer, whose events are then stored as one whole file."""
     from tensorboardX import SummaryWriter
 
     with tempfile.TemporaryDirectory(prefix="rayscreen-") as scratch:
         with SummaryWriter(scratch) as writer:
-            for name, value in entry.items():
-                writer.add_scalar(name.replace("train_", "train/").replace("val_", "validation/"), value, epoch)
-        events = next(Path(scratch).iterdir()).read_bytes()
-    storage.write(storage.join(folder, f"events.out.tfevents.{epoch:06}"), events)
+            yield writer
+        storage.write(url, next(Path(scratch).iterdir()).read_bytes())

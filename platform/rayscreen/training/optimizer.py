@@ -1,6 +1,7 @@
 """The optimiser, with a parameter group for each learning rate."""
 
 from collections import defaultdict
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -10,9 +11,32 @@ from rayscreen.training.schedule import Schedule
 
 State = dict[int, dict[str, Tensor]]  # by a parameter's place in `module.parameters()`, whatever its group
 
+_LEAST_SIDE = 32  # of a weight that Muon trains, which leaves out depthwise kernels, a stem and the last layers
+_MOMENTUM = 0.95
+_NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)  # the coefficients of Jordan et al.'s iteration
+_ADAM_RMS = 0.2  # the size of AdamW's typical update, which Muon's is scaled to, so that both take one rate
+
+
+def orthogonalised(matrix: Tensor) -> Tensor:
+    """Return the matrix with all but its smallest singular values moved near to 1.
+
+    The Newton-Schulz iteration runs on the smaller Gram matrix, in float32. PyTorch's own Muon takes no convolutions,
+    and works in bfloat16, which most CPUs only emulate.
+    """
+    if len(matrix) > matrix.shape[1]:
+        return orthogonalised(matrix.T).T
+    (first, second, third), matrix = _NEWTON_SCHULZ, matrix / (matrix.norm() + 1e-7)
+    gram, product = matrix @ matrix.T, torch.eye(len(matrix), device=matrix.device)
+    for steps_left in reversed(range(5)):
+        factor = torch.addmm(gram, gram, gram, beta=second, alpha=third)
+        factor.diagonal().add_(first)
+        product = factor @ product
+        gram = factor @ gram @ factor if steps_left else gram
+    return product @ matrix
+
 
 class Optimizer(torch.optim.AdamW):
-    """AdamW, in which the modules that `learning_rate_scales` names learn at a multiple of the schedule's rate."""
+    """AdamW, with Muon on request for large weights. Modules in `learning_rate_scales` get multiples of the rate."""
 
     def __init__(self, module: nn.Module, schedule: Schedule) -> None:
         scales, groups = schedule.learning_rate_scales, defaultdict(list)
@@ -33,7 +57,27 @@ class Optimizer(torch.optim.AdamW):
             weight_decay=schedule.weight_decay,
             fused=True,
         )
-        self._parameters = list(paths)
+        self._parameters, self._muon = list(paths), schedule.optimizer == "muon"
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        """Update the weights. Muon's lose their gradients first, so that AdamW passes them over."""
+        overflowed, scale = (getattr(self, name, None) for name in ("found_inf", "grad_scale"))  # from a GradScaler
+        for group in self.param_groups if self._muon and not overflowed else ():
+            for weight in group["params"]:
+                if weight.grad is not None and _is_large(weight):
+                    self._muon_step(weight, weight.grad if scale is None else weight.grad / scale, group)
+        for weight in filter(_is_large, self._parameters if self._muon else ()):
+            weight.grad = None
+        super().step()
+
+    def _muon_step(self, weight: Tensor, gradient: Tensor, group: dict[str, Any]) -> None:
+        if not (state := self.state[weight]):
+            state["momentum"] = torch.zeros_like(weight)
+        ahead = gradient.lerp(state["momentum"].lerp_(gradient, 1 - _MOMENTUM), _MOMENTUM)  # Nesterov's
+        update = orthogonalised(ahead.flatten(1))
+        weight.mul_(1 - group["lr"] * group["weight_decay"])
+        weight.sub_(update.reshape(weight.shape), alpha=group["lr"] * _ADAM_RMS * max(update.shape) ** 0.5)
 
     def set_rate(self, rate: float) -> None:
         """Set the learning rate of every group, each at its own scale."""
@@ -48,5 +92,11 @@ class Optimizer(torch.optim.AdamW):
         """Load a checkpoint's state into each parameter's own memory layout, which the fused step relies on."""
         for at, saved in state.items():
             parameter = self._parameters[at]
-            moments = {name: torch.empty_like(parameter).copy_(saved[name]) for name in ("exp_avg", "exp_avg_sq")}
-            self.state[parameter] = moments | {"step": saved["step"].to(parameter.device)}
+            self.state[parameter] = {
+                name: value.to(parameter.device) if name == "step" else torch.empty_like(parameter).copy_(value)
+                for name, value in saved.items()
+            }
+
+
+def _is_large(weight: Tensor) -> bool:
+    return weight.ndim > 1 and min(weight.shape[:2]) >= _LEAST_SIDE

@@ -26,6 +26,7 @@ class Schedule:
         default_factory=dict
     )  # by module, such as backbone: 0.1; 0 freezes it
     keep: Literal["last", "best"] = "last"  # the epoch whose weights become the model
+    optimizer: Literal["adamw", "muon"] = "adamw"  # muon trains the large weight matrices, and AdamW the rest
 
     def __post_init__(self) -> None:
         require(self.epochs >= 1, "epochs must be 1 or more")

@@ -66,7 +66,7 @@ class Task(ABC):
         """Return the metrics of the predictions for all of the validation data, which come in its order."""
 
     def begin_epoch(self, module: nn.Module, epochs_left: int) -> None:  # noqa: B027
-        """Freeze or thaw parts of the module, which is in training mode."""
+        """Freeze or thaw parts of the module, which is in training mode, or prepare what `training_data` needs."""
 
     def end_step(self, module: nn.Module) -> None:  # noqa: B027
         """Do whatever must follow each change to the weights, such as updating their average."""

@@ -98,6 +98,8 @@ class Trainer:
         # Seeded by the epoch, so that a resumed fit makes the very steps of an undisturbed one.
         rng = np.random.default_rng([self.schedule.seed, epoch])
         torch.manual_seed(int(rng.integers(2**31)) + self.rank)
+        self.module.train()
+        self.task.begin_epoch(self.module, self.schedule.epochs - epoch)
         data, pieces = self.task.training_data(rng), self.schedule.accumulation
         keys = rng.permutation(data.keys)
         share = math.ceil(self.schedule.batch_size / (self.world * pieces))
@@ -105,8 +107,6 @@ class Trainer:
         shape = (steps * pieces, self.world, share, *keys.shape[1:])
         batches = load_ahead(data, list(np.resize(keys, shape)[:, self.rank]), self.device, self.loaders)  # wraps round
 
-        self.module.train()
-        self.task.begin_epoch(self.module, self.schedule.epochs - epoch)
         torch.backends.cudnn.benchmark = self.task.fixed_shapes
         replica: nn.Module = self.module
         if self.world > 1:  # DDP fixes which parameters it averages when it is made; `begin_epoch` may change them

@@ -10,7 +10,7 @@ from rayscreen.lanes.baggage.adaptation import AdaptiveLearner
 from rayscreen.lanes.baggage.config import PRESETS
 from support import random_boxes
 
-CLEAR = {"clear": torch.tensor([False, False, True, True])}
+CLEAR = {"from_site": torch.tensor([False, False, True, True])}
 
 
 def learner(method, **changes):
@@ -31,8 +31,8 @@ def one_pass(seed):
     return Pass({}, Truth(threats, None, None, None), features, regions, vectors)
 
 
-def slopes(module, done):
-    total = sum(module.other_losses(done, CLEAR).losses.values())
+def slopes(module, done, terms=None):
+    total = sum(loss for term, loss in module.other_losses(done, CLEAR).losses.items() if term in (terms or [term]))
     return torch.autograd.grad(total, [done.features, done.vectors, module.image[0].weight, module.instance[0].weight])
 
 
@@ -57,17 +57,18 @@ def test_no_threat_feature_reaches_a_discriminator(seed):
     assert module.other_losses(poisoned, CLEAR) == module.other_losses(done, CLEAR)
 
 
-def test_the_features_gradient_is_the_losss_reversed_and_the_discriminators_is_not():
+@pytest.mark.parametrize(("terms", "direction"), [(("instance", "image"), -1), (("consistency",), 1)])
+def test_the_features_work_against_the_discriminators_but_for_their_consistency(terms, direction):
     done, module = one_pass(0), learner("instance_image", reversal_weight=0.1)
-    got = slopes(module, done)
+    got = slopes(module, done, terms)
 
     def total(step):
-        return float(sum(module.other_losses(step, CLEAR).losses.values()).detach())
+        return float(sum(module.other_losses(step, CLEAR).losses[term] for term in terms).detach())
 
     for name, slope in zip(("features", "vectors"), got):
         step = 0.05 * slope / slope.norm()
         ahead, behind = (total(done._replace(**{name: getattr(done, name) + sign * step})) for sign in (1, -1))
-        assert (ahead - behind) / 0.1 == pytest.approx(-float(slope.norm()) / 0.1, rel=0.1)
+        assert (ahead - behind) / 0.1 == pytest.approx(direction * float(slope.norm()) / 0.1, rel=0.1)
     before = total(done)
     module.image[0].weight.data -= got[2]
     module.instance[0].weight.data -= got[3]
@@ -81,3 +82,29 @@ def test_the_method_selects_which_discriminators_act_on_the_detector(method, ada
     done, module = one_pass(0), learner(method)
     assert [bool(it.any()) for it in slopes(module, done)] == [*adapted, True, True]
     assert ("consistency" in module.other_losses(done, CLEAR).losses) == all(adapted)
+
+
+def test_consistency_is_a_distance_and_not_its_square():
+    done, module = one_pass(0), learner("instance_image", adaptation_weight=1)
+    for head, probability in ((module.instance, 0.8), (module.image, 0.5)):
+        head[2].weight.data.zero_()
+        head[2].bias.data.fill_(torch.tensor(probability).logit())
+    assert module.other_losses(done, CLEAR).losses["consistency"].item() == pytest.approx(0.3)
+
+
+def test_the_reversal_rises_over_its_ramp():
+    done, module, sizes = one_pass(0), learner("instance", reversal_ramp=100), []
+    for steps in (9, 49, 99, 500):
+        module.average.steps.fill_(steps)
+        sizes.append(float(slopes(module, done)[1].norm()))
+    assert np.divide(sizes, sizes[-1]) == pytest.approx([0.1, 0.5, 1, 1], rel=1e-3)
+
+
+@pytest.mark.parametrize("method", ["naive", "instance"])
+def test_an_adversary_sees_every_proposal_and_a_probe_only_the_sampled_ones(method):
+    module, seen = learner(method), []
+    module.instance.register_forward_pre_hook(lambda _, inputs: seen.append(len(inputs[0])))
+    nothing = {"xyxy": torch.zeros(4, 1, 5, 4), "classes": torch.full((4, 1), -1), "angles": torch.zeros(4, 1)}
+    module(CLEAR | nothing | {"pixels": torch.rand(4, 160, 160, 3), "unboxed": torch.zeros(4, 1, dtype=torch.bool)})
+    sampling = module.network.sampling
+    assert seen == [4 * (sampling.proposed if method == "instance" else sampling.sampled)]

@@ -45,8 +45,8 @@ def test_clear_bags_enter_the_detection_loss_and_hold_threats_only_by_projection
     rows = task.training_data(np.random.default_rng(0)).keys
     batch = task.load_crops(rows)
     assert len(rows) == 8 * task.config.augmentation.crops_per_image
-    assert batch["clear"].any() == (method != "baseline")
-    assert (batch["classes"][batch["clear"]] >= 0).any() == projection
+    assert batch["from_site"].any() == (method != "baseline")
+    assert (batch["classes"][batch["from_site"]] >= 0).any() == projection
     assert torch.equal(task.load_crops(rows[:4])["pixels"], batch["pixels"][:4]), "a row is always the same crop"
 
 

@@ -21,12 +21,10 @@ def test_a_threat_goes_by_its_largest_box(tmp_path):
     (tmp_path / "truth").mkdir()
     (tmp_path / "truth/a.json").write_text(json.dumps({"threats": threats}))
     scores, url = {1: 0.9, 2: 0.1, 17: 0.5}, str(tmp_path / "a.aps")
-    assert by_size(_scored(scores), [url]) == {
-        "small": {"threats": 2, "pd": 0.5},
-        "medium": {"threats": 0, "pd": None},
-        "large": {"threats": 1, "pd": 1},
-    }
-    assert by_size(_scored(scores, screened=False), [url]) == by_size(_scored(scores), [None]) == {}
+    person = np.zeros(1, int)
+    sizes = {name: (size["threats"], size["pd"]) for name, size in by_size(_scored(scores), [url], person).items()}
+    assert sizes == {"small": (2, 0.5), "medium": (0, None), "large": (1, 1)}
+    assert by_size(_scored(scores, screened=False), [url], person) == by_size(_scored(scores), [None], person) == {}
 
 
 @pytest.mark.parametrize("truth", [None, "", "{}", "[]", '{"threats": [{"zone": 1, "boxes": {"0": [1]}}]}'])
@@ -34,4 +32,4 @@ def test_without_a_sound_truth_there_are_no_sizes(tmp_path, truth):
     (tmp_path / "truth").mkdir()
     if truth is not None:
         (tmp_path / "truth/a.json").write_text(truth)
-    assert by_size(_scored({1: 0.9}), [str(tmp_path / "a.aps")]) == {}
+    assert by_size(_scored({1: 0.9}), [str(tmp_path / "a.aps")], np.zeros(1, int)) == {}

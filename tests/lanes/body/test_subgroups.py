@@ -1,13 +1,16 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy.stats import binomtest
 
 from rayscreen.evaluation.folds import assign_folds, link
 from rayscreen.evaluation.intervals import mean_interval, rate_interval
+from rayscreen.evaluation.subgroups import by_columns
 from rayscreen.lanes.body import builds
 from rayscreen.lanes.body.metrics import ScoredZones
 from rayscreen.lanes.body.simulator.people import draw_person, stand
-from rayscreen.lanes.body.subgroups import breakdown
+from rayscreen.lanes.body.subgroups import of_subgroup
 
 
 def test_for_independent_cases_a_rates_interval_is_wilsons():
@@ -34,11 +37,15 @@ def test_a_breakdown_shows_who_gets_the_false_alarms():
     scored = ScoredZones(
         np.zeros((40, 17), bool), np.where(stopped[:, None], 0.9, 0.1) * np.ones(17), np.ones(40, bool), 0.5
     )
-    named = breakdown(scored, np.arange(40), ["Turban"] * 5 + ["turban"] * 5 + ["none"] * 20 + [""] * 10)
+
+    def breakdown(cells):
+        return by_columns([{"hat": cell} for cell in cells], partial(of_subgroup, scored, np.arange(40)))[0].get("hat")
+
+    named = breakdown(["Turban"] * 5 + ["turban"] * 5 + ["none"] * 20 + [""] * 10)
     assert {name: it["pfa"] for name, it in named.items()} == {"Turban": 1, "none": 0, "not given": 0}
-    numbers = breakdown(scored, np.arange(40), [f"{n},5" for n in range(40)])
+    numbers = breakdown([f"{n},5" for n in range(40)])
     assert {name: it["pfa"] for name, it in numbers.items() if it["pfa"]} == {"0.5 to 9.5": 1} and len(numbers) == 4
-    assert breakdown(scored, np.arange(40), [f"note {n}" for n in range(40)]) is None
+    assert breakdown([f"note {n}" for n in range(40)]) is None
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -9,9 +9,10 @@ import cv2
 import numpy as np
 
 from rayscreen import boxes
-from rayscreen.detection.config import Augmentation
+from rayscreen.detection.config import DetectorConfig
+from rayscreen.detection.data.colours import recoloured
 from rayscreen.detection.data.examples import FINER, Example
-from rayscreen.detection.views import unit_range
+from rayscreen.detection.views import View, unit_range
 from rayscreen.errors import require
 from rayscreen.io.annotations.sets import person_class
 
@@ -19,6 +20,10 @@ from rayscreen.io.annotations.sets import person_class
 # 0 for one that lies along an axis, and near 1 for a thin one along a diagonal.
 _SLANTS = np.array([0, -0.5, 0.5, -0.85, 0.85])
 _LEAST_VISIBLE = 0.6  # of an object's box; an object with less in view is ignored in training
+_ON_THREATS = 0.85  # the share of crops that are centred on a threat, in an image that also has people
+_LEAST_SHRUNK = 0.3  # the share of the longest length to which a longer object may be shrunk
+_HALVED, _SHORTEST = 0.3, 22  # the share of the others that are halved, if that leaves them this many pixels
+_ALIASING = 0.45  # the zoom under which bilinear sampling skips too many pixels
 
 
 @dataclass(frozen=True)
@@ -72,6 +77,9 @@ def warp(pixels: np.ndarray, matrix: np.ndarray, size: tuple[int, int], beyond: 
 
     `matrix` maps pixel corners, as box coordinates do, whereas OpenCV maps pixel centres.
     """
+    if (zoom := float(np.abs(np.linalg.det(matrix[:, :2]))) ** 0.5) < _ALIASING:
+        small = View.of(pixels, 1, 1.4 * zoom)
+        pixels, matrix = small.pixels, matrix / (*small.scale, 1)
     centred = np.column_stack([matrix[:, :2], matrix[:, 2] + matrix[:, :2].sum(1) / 2 - 0.5])
     return cv2.warpAffine(pixels, centred, size, flags=cv2.INTER_LINEAR, borderValue=(beyond,) * 3)
 
@@ -110,8 +118,15 @@ class Cropper(ABC):
     upright: bool  # the images have a right way up, so crops are not rotated by multiples of 90 degrees
     margin: float  # around a pasted box, as a share of its side
 
-    def __init__(self, examples: Sequence[Example], names: Sequence[str], settings: Augmentation) -> None:
-        self.examples, self.settings, self.person = examples, settings, person_class(names)
+    def __init__(self, examples: Sequence[Example], names: Sequence[str], config: DetectorConfig) -> None:
+        self.settings, self.person = config.augmentation, person_class(names)
+        self.recoloured = config.self_training.recoloured
+        self.palettes: Sequence[np.ndarray] = ()  # the colour moments of a site's images, which labelled ones may take
+        self.use(examples)
+
+    def use(self, examples: Sequence[Example]) -> None:
+        """Make crops of these examples from now on, and paste their threats."""
+        self.examples = examples
         threats = [(example.classes >= 0) & (example.classes != self.person) for example in examples]
         self.objects = np.array([(i, j) for i, which in enumerate(threats) for j in np.flatnonzero(which)])
         require(len(self.objects) > 0, "no threat is left to train on, once validation has its images")
@@ -147,21 +162,43 @@ class Cropper(ABC):
         degrees = rng.uniform(-1, 1) * settings.turn_degrees * (rng.random() < settings.turned)
         radians = math.radians(degrees + (0 if self.upright else 90 * rng.integers(4)))
         turn = np.array([[math.cos(radians), -math.sin(radians)], [math.sin(radians), math.cos(radians)]])
-        zoom = min(settings.zoom ** rng.triangular(-1, 0, 1) / FINER, settings.crop / max(size.max(), 1))
-        linear = turn * zoom * np.exp(rng.normal(0, 0.06, 2)) * (rng.choice([-1, 1]), 1)
+        linear = turn * self._zoom(float(size.max()), rng) * np.exp(rng.normal(0, 0.06, 2)) * (rng.choice([-1, 1]), 1)
         room = (settings.crop - np.hypot(*(linear * size).T).clip(settings.crop / 5, settings.crop)) / 2
         return np.column_stack([linear, settings.crop / 2 + rng.uniform(-1, 1, 2) * room - linear @ centre])
 
+    def _zoom(self, length: float, rng: np.random.Generator) -> float:
+        """Return a random zoom for an object of this length in its example, or for a spot if that is 0.
+
+        With `longest` set, training is scale-normalised: large objects become examples of small ones.
+        """
+        settings = self.settings
+        zoom = settings.zoom ** rng.triangular(-1, 0, 1) / FINER
+        if settings.longest and length * zoom > settings.longest:
+            zoom = settings.longest * _LEAST_SHRUNK ** rng.random() / length
+        elif settings.longest and not 0 < length * zoom < 2 * _SHORTEST and rng.random() < _HALVED:
+            zoom /= 2
+        return min(zoom, settings.crop / max(length, 1))
+
     def cut(self, example: Example, rng: np.random.Generator, objects: bool = True) -> Crop:
         """Return a crop around one of the example's objects, or at a random spot if it has none or `objects` is off."""
-        if objects and len(boxed := example.xyxy[example.classes >= 0]):
+        if objects and (wanted := example.classes >= 0).any():
+            threats = wanted & (example.classes != self.person)
+            is_choice = threats.any() and (threats != wanted).any()
+            boxed = example.xyxy[threats if is_choice and rng.random() < _ON_THREATS else wanted]
             box = boxed[rng.integers(len(boxed))]
             matrix = self.placement(boxes.centres(box), boxes.sides(box), rng)
         else:
             matrix = self.placement(self.spot(example, rng), np.zeros(2), rng)
         side = self.settings.crop
         pixels = warp(example.rows(), matrix, (side, side), self.pad_value * example.white_level)
-        return Crop(unit_range(pixels, example.white_level), Objects.of(example, matrix))
+        return Crop(self._coloured(pixels, example, rng), Objects.of(example, matrix))
+
+    def _coloured(self, pixels: np.ndarray, example: Example, rng: np.random.Generator) -> np.ndarray:
+        """Return some of an example's pixels from 0 to 1, and at times in the colours of one of the site's images."""
+        pixels = unit_range(pixels, example.white_level)
+        if not self.palettes or example.unlabelled or rng.random() >= self.recoloured:
+            return pixels
+        return recoloured(pixels, example.moments, self.palettes[rng.integers(len(self.palettes))], self.pad_value)
 
     def paste(
         self, canvas: np.ndarray, objects: Objects, donors: Sequence[Example], rng: np.random.Generator
@@ -204,7 +241,7 @@ class Cropper(ABC):
             reach = np.hypot(*(matrix[:, :2] * boxes.sides(box)).T) * (1 + self.margin)
             there = boxes.around(matrix @ [*boxes.centres(box), 1], reach)
             if not (boxes.intersection(there, present) > 0.35 * boxes.area(present).clip(max=boxes.area(there))).any():
-                pixels = unit_range(donor.rows(top, bottom)[:, left:right], donor.white_level)
+                pixels = self._coloured(donor.rows(top, bottom)[:, left:right], donor, rng)
                 self.lay(canvas, Cutting(pixels, window, box), matrix, rng)
                 return matrix
         return None

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from rayscreen import boxes
-from rayscreen.detection.views import Preprocessor
+from rayscreen.detection.data.colours import colour_moments
+from rayscreen.detection.views import Preprocessor, View
 from rayscreen.io import storage
 from rayscreen.io.annotations.sets import Annotated
 
@@ -25,6 +26,8 @@ class Example:
     angles: np.ndarray
     clear: bool  # one of the unlabelled threat-free images
     unboxed: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # classes that it may show with no box
+    moments: np.ndarray = field(default_factory=lambda: np.eye(3))  # of its colours, for colour transfer
+    unlabelled: bool = False  # one of a site's images, whose boxes are a teacher's
 
     @classmethod
     def write(
@@ -38,7 +41,12 @@ class Example:
         angles, seen = np.append(image.angles, np.full(len(image.ignored), np.nan)), boxes.area(xyxy) > 0
         shape, dtype = view.pixels.shape, view.pixels.dtype.name
         objects = xyxy[seen], classes[seen], angles[seen]
-        return cls(url, shape, dtype, view.white_level, *objects, image.clear, image.unboxed_classes(names))
+        unboxed, moments = image.unboxed_classes(names), colour_moments(view, preprocessor.pad_value)
+        return cls(url, shape, dtype, view.white_level, *objects, image.clear, unboxed, moments)
+
+    def view(self, zoom: float = 1) -> View:
+        """Read the image, and return its view at `zoom` times the network's scale."""
+        return View.of(self.rows(), self.white_level, zoom / FINER)
 
     def rows(self, top: int = 0, bottom: int | None = None) -> np.ndarray:
         """Read and return only the pixel rows from `top` to `bottom`, by default all of them."""

@@ -36,25 +36,20 @@ class Listed:
         names = labels_of([image for found in sets for image in found.images if image.split != "test"])
         by_url, problems = dict[str, Annotated](), list[Problem]()
         for source, found in enumerate(sets[: len(data)]):
-            labelled = {name.casefold() for name in labels_of(found.images)}
-            unboxed = tuple(name for name in names if name.casefold() not in labelled)
+            unboxed = _never_labelled(names, found.images)
             for image in found.images:
-                group = image.group and f"{source}/{image.group}"
-                by_url.setdefault(image.url, replace(image, unboxed=unboxed, source=source, group=group))
+                by_url.setdefault(image.url, replace(_in_source(image, source), unboxed=unboxed, source=source))
             if tests := sum(image.split == "test" for image in found.images):
                 problems.append(Problem(found.url, f"has {tests} images in a test split, which training leaves alone"))
             if unboxed and len(data) > 1:
                 problems.append(Problem(found.url, f"labels no {some(unboxed)}, so that is unknown there"))
         if val:
             by_url = {url: image for url, image in by_url.items() if image.split != "val"}
+            unboxed = _never_labelled(names, sets[-1].images) if len(data) > 1 else ()
             for image in sets[-1].images:
                 by_url.pop(image.url, None)
-                by_url[image.url] = replace(image, split="val", source=ALL_SOURCES)
-        own = [
-            replace(image, group=image.group and f"{source}/{image.group}")
-            for source, found in enumerate(sets[: len(data)])
-            for image in found.clear
-        ]
+                by_url[image.url] = replace(image, unboxed=unboxed, split="val", source=ALL_SOURCES)
+        own = [_in_source(image, source) for source, found in enumerate(sets[: len(data)]) for image in found.clear]
         threat_free, not_images = clear_images(clear, own)
         images = [image for image in merged(list(by_url.values()), threat_free) if image.split != "test"]
         if why := why_untrainable(images):
@@ -65,6 +60,16 @@ class Listed:
             skipped=[problem for found in sets for problem in found.skipped] + not_images,
         )
         return cls(images, tuple(sorted(labels_of(images), key=str.casefold)), omissions)
+
+
+def _never_labelled(names: Sequence[str], images: Sequence[Annotated]) -> tuple[str, ...]:
+    labelled = {name.casefold() for name in labels_of(images)}
+    return tuple(name for name in names if name.casefold() not in labelled)
+
+
+def _in_source(image: Annotated, source: int) -> Annotated:
+    """Return the image with its group's name made unique to its data set."""
+    return replace(image, group=image.group and f"{source}/{image.group}")
 
 
 def why_untrainable(images: Sequence[Annotated]) -> str | None:

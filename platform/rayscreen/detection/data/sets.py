@@ -1,7 +1,7 @@
 """The boxed and the clear images that a command was given."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from rayscreen.engine.outcomes import Omissions
 from rayscreen.errors import InputError, Problem, require, some
@@ -9,6 +9,7 @@ from rayscreen.io import storage
 from rayscreen.io.annotations.reading import read_boxes
 from rayscreen.io.annotations.records import Categories, class_name
 from rayscreen.io.annotations.sets import Annotated, BoxSet
+from rayscreen.io.groups import Groups, Stated
 from rayscreen.io.images import find_images, is_image
 
 
@@ -52,15 +53,17 @@ def clear_images(folders: Sequence[str], otherwise: Sequence[Annotated] = ()) ->
     """Return some folders' images as threat-free ones, and their other files. With none, the images are `otherwise`."""
     if not folders:
         return list(otherwise), []
-    urls, skipped = list[str](), list[Problem]()
+    images, skipped = dict[str, Annotated](), list[Problem]()
     for folder in folders:
         if not storage.exists(folder):
             raise InputError("no such file or folder", folder)
         found, others = find_images([storage.absolute(folder)], doubtful=False)
         if not any(map(is_image, found)):
             raise InputError("holds no images", folder)
-        urls, skipped = urls + found, skipped + others
-    return [Annotated.clear_at(url) for url in dict.fromkeys(urls)], skipped
+        groups = Groups.read(storage.absolute(folder), found)
+        images |= {url: Annotated.clear_at(url).as_in(groups) for url in found}
+        skipped += others + groups.problems
+    return list(images.values()), skipped
 
 
 def merged(boxed: list[Annotated], clear: list[Annotated]) -> list[Annotated]:
@@ -69,8 +72,8 @@ def merged(boxed: list[Annotated], clear: list[Annotated]) -> list[Annotated]:
     for image in boxed:
         if image.url in urls and image.labels:
             raise InputError(f"has a {image.labels[0]} box, but is also among the clear images", image.url)
-    groups = {image.url: image.group for image in boxed}
-    clear = [replace(image, group=image.group or groups.get(image.url)) for image in clear]
+    groups = Groups({image.url: Stated(image.group, image.bag, image.traits) for image in boxed})
+    clear = [image if image.group or image.bag or image.traits else image.as_in(groups) for image in clear]
     return [image for image in boxed if image.url not in urls] + clear
 
 

@@ -37,6 +37,11 @@ def gap_problems(between: np.ndarray) -> list[Problem]:
     return [Problem("the validation split", message)] if between.any() else []
 
 
+def stated_keys(images: Sequence[Annotated]) -> list[list[object]]:
+    """Return each image's group and each image's bag, as keys to link by. One that has none gets its own index."""
+    return [[getattr(image, kind) or at for at, image in enumerate(images)] for kind in ("group", "bag")]
+
+
 class Grouping:
     """The images that belong on one side of a split: a user's groups, copies, and near-duplicates.
 
@@ -62,19 +67,20 @@ class Grouping:
         self.duplicates = link(keys) if images else looks  # a number for each image, which near-duplicates share
         joining = {keys[at] for at in np.flatnonzero(~is_stated)}  # those that an image with no stated group may follow
         by_looks = [key if key in joining else digest for key, digest in zip(keys, self._digests)]
-        self._groups = link(by_looks, [image.group or at for at, image in enumerate(images)]) if images else looks
+        self.groups = link(by_looks, *stated_keys(images)) if images else looks
 
     def split(self, share: float, clear_share: float) -> Split:
         """Hold out these shares of each data set and of the clear images, unless the user's own split names some.
 
         Raise `InputError` if that leaves either side without a boxed image.
         """
-        images, groups = self._images, self._groups
+        images, groups = self._images, self.groups
         clear = np.array([image.clear for image in images], bool)
         given = np.array([image.split == "val" for image in images], bool)
         held, settled, between = given.copy(), np.zeros(len(images), bool), np.zeros(len(images), bool)
         sources = np.array([image.source for image in images], int)
         kinds = [(~clear & np.isin(sources, (source, ALL_SOURCES)), share) for source in np.unique(sources)]
+        counts = self._class_counts()
         for kind, wanted in [*kinds, (clear, clear_share)]:
             if not given[kind].any():
                 free = kind.copy()
@@ -86,7 +92,7 @@ class Grouping:
                 follows = free & self._shares_group_with(settled)
                 held |= follows & self._shares_group_with(settled & held)
                 free &= ~follows
-                held[free] = hold_out(self._class_counts()[free], groups[free], wanted, self._exhaustive)
+                held[free] = hold_out(counts[free], groups[free], wanted, self._exhaustive)
             settled |= kind
         has_box = np.array([not image.crowd.all() for image in images], bool)
         require(
@@ -109,13 +115,13 @@ class Grouping:
                 runs[piece] = piece[0]
             for piece in pieces[:-1]:
                 between[piece[-max(round(_GAP * len(piece)), 1) :]] = True
-        return link(self._groups.tolist(), runs.tolist()), between
+        return link(self.groups.tolist(), runs.tolist()), between
 
     def _by_name(self, frames: np.ndarray) -> np.ndarray:
         return np.array(sorted(frames, key=lambda at: storage.natural_key(self._images[at].url)))
 
     def _shares_group_with(self, mask: np.ndarray) -> np.ndarray:
-        return np.isin(self._groups, self._groups[mask])
+        return np.isin(self.groups, self.groups[mask])
 
     def _class_counts(self) -> np.ndarray:
         names = sorted({label.casefold() for image in self._images for label in image.labels})

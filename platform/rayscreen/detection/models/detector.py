@@ -85,8 +85,11 @@ class Detector(nn.Module, ABC):
         """Return the (regions, 4) boxes and their (regions, classes) scores, for a batch of one image of any size."""
 
     @abstractmethod
-    def losses(self, batch: Batch) -> Pass:
-        """Run a training pass on a batch's `pixels`. It has the fields of `Truth`, with several shapes of each box."""
+    def losses(self, batch: Batch, every_proposal: bool = False) -> Pass:
+        """Run a training pass on a batch's `pixels`. It has the fields of `Truth`, with several shapes of each box.
+
+        The pass's regions are those that were sampled for its losses, unless `every_proposal` is set.
+        """
 
     @abstractmethod
     def class_rows(self) -> dict[str, int]:

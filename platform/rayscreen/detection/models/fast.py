@@ -64,7 +64,10 @@ class FastDetector(TwoStageDetector):
     def pool(self, features: Tensor, rois: Tensor) -> Tensor:
         if torch.onnx.is_in_onnx_export():
             return pooling.aligned(features, rois[:, 1:] / STRIDE, self.trunk.pooled)
-        return super().pool(features, rois)
+        if features.is_cuda or not self.training:
+            return super().pool(features, rois)
+        per_image = (rois[:, 1:] / STRIDE).split(rois[:, 0].long().bincount(minlength=len(features)).tolist())
+        return torch.cat([pooling.aligned(*image, self.trunk.pooled) for image in zip(features.split(1), per_image)])
 
     def scores(self, head_scores: Tensor, rpn_logits: Tensor) -> Tensor:
         """Return the geometric mean of both stages' scores."""

@@ -47,7 +47,7 @@ class RTDetr(Detector):
         outputs = self.model(pixel_values=square)
         return box_convert(outputs.pred_boxes[0], "cxcywh", "xyxy") * extent, outputs.logits[0].sigmoid()
 
-    def losses(self, batch: Batch) -> Pass:
+    def losses(self, batch: Batch, every_proposal: bool = False) -> Pass:
         truth = Truth(batch["xyxy"][:, :, 0], batch["classes"], batch["angles"], batch["unboxed"])
         square, extent = self._square(_without_ignored(batch["pixels"], truth, self.pad_value))
         labels = [

@@ -105,9 +105,9 @@ class TwoStageDetector(Detector):
         features = self.features(image)
         return self._detect(features, self.propose(features))
 
-    def losses(self, batch: Batch) -> Pass:
+    def losses(self, batch: Batch, every_proposal: bool = False) -> Pass:
         features = self.features(batch["pixels"])
-        return self._training_pass(features, self.propose(features), batch)
+        return self._training_pass(features, self.propose(features), batch, every_proposal)
 
     def validate(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         proposals = self.propose(features := self.features(batch["pixels"]))
@@ -154,11 +154,14 @@ class TwoStageDetector(Detector):
         scores = self.scores(regions.logits.softmax(1)[:, 1:], proposals.class_logits[0, chosen])
         return self.region_coder.decode_single(regions.deltas, xyxy), scores
 
-    def _training_pass(self, features: Tensor, proposals: Proposals, batch: Batch) -> Pass:
+    def _training_pass(
+        self, features: Tensor, proposals: Proposals, batch: Batch, every_proposal: bool = False
+    ) -> Pass:
         """Sample regions and run the RoI head on them. Return the losses of the RPN and of that head."""
         truth = Truth(_likeliest_boxes(proposals, batch["xyxy"]), batch["classes"], batch["angles"], batch["unboxed"])
         losses = self.rpn_losses(proposals, truth)
-        rois, objects, labels = _sample_regions(proposals, truth, *self.sampling)
+        proposed = _leading_proposals(proposals, self.sampling.proposed)
+        rois, objects, labels = _sample_regions(proposed, truth, self.sampling)
         images, positive = rois[:, 0].long(), labels > 0
         angles = torch.where(positive, truth.angles[images, objects], torch.nan)
         regions = self.roi_head(features, rois, angles)
@@ -171,6 +174,9 @@ class TwoStageDetector(Detector):
         if regions.orientation is not None:
             cross_entropy = F.cross_entropy(regions.orientation, bins_of(angles), ignore_index=-1, reduction="sum")
             losses["orientation"] = 0.2 * cross_entropy / oriented
+        if every_proposal:
+            rois = _as_rois(proposed, box_area(proposed) > 0)
+            return Pass(losses, truth, features, rois, self.box_head(self.pool(features, rois)))
         return Pass(losses, truth, features, rois, regions.vectors)
 
 
@@ -204,21 +210,31 @@ def _likeliest_boxes(proposals: Proposals, candidates: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def _sample_regions(
-    proposals: Proposals, truth: Truth, proposed: int, sampled: int, positive_share: float
-) -> tuple[Tensor, Tensor, Tensor]:
-    """Return the regions to train the box head on, each one's object, and its label, with 0 for the background."""
+def _leading_proposals(proposals: Proposals, proposed: int) -> Tensor:
+    """Return each image's best proposals after non-maximum suppression, padded with empty boxes to that number."""
     leading = proposals.objectness.topk(min(4 * proposed, proposals.objectness.shape[1]), dim=1).indices
     xyxy = proposals.xyxy.new_zeros(len(leading), proposed, 4)
     for image, among in enumerate(leading):
         chosen = proposals.best(image, among, proposed)
         xyxy[image, : len(chosen)] = proposals.xyxy[image, chosen]
+    return xyxy
+
+
+def _as_rois(xyxy: Tensor, taken: Tensor) -> Tensor:
+    """Return the (images, boxes, 4) boxes that a mask takes as RoIs, each with its image's index first."""
+    return torch.cat([taken.nonzero()[:, :1], xyxy[taken]], 1)
+
+
+@torch.no_grad()
+def _sample_regions(xyxy: Tensor, truth: Truth, sampling: RegionSampling) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the regions to train the box head on, each one's object, and its label, with 0 for the background."""
     known = (truth.xyxy * (truth.classes >= 0)[..., None]).repeat(1, 2, 1)
     jittered = known + 0.1 * torch.randn_like(known) * (known[..., 2:] - known[..., :2]).repeat(1, 1, 2)
     xyxy = torch.cat([xyxy, jittered], 1)
     overlap, objects = (box_iou(xyxy, truth.xyxy).nan_to_num() * (truth.classes >= 0)[:, None]).max(-1)
     labels = torch.where(overlap >= 0.5, rows_at(truth.classes, objects) + 1, -in_ignored_region(xyxy, truth).long())
     labels[(xyxy[..., 2:] <= xyxy[..., :2]).any(-1)] = -1
-    positive, negative = map(torch.stack, BalancedPositiveNegativeSampler(sampled, positive_share)(list(labels)))
+    sampler = BalancedPositiveNegativeSampler(sampling.sampled, sampling.positive_share)
+    positive, negative = map(torch.stack, sampler(list(labels)))
     taken = (positive | negative).bool()
-    return torch.cat([taken.nonzero()[:, :1], xyxy[taken]], 1), objects[taken], labels[taken]
+    return _as_rois(xyxy, taken), objects[taken], labels[taken]

@@ -135,7 +135,7 @@ def fit_all(
     writes: Iterable[str] = (),
 ) -> None:
     """Call each fit on each of its workers, and return once all have finished. No fit outlives an error."""
-    share = capacity.worker_share(_working(hardware), len(fits), capacity.nodes())
+    share = capacity.worker_share(working_hardware(hardware), len(fits), capacity.nodes())
     threads = share.threads if cluster.is_joined() else min(share.threads, cores.allowed())
     with preflight.requirements(reads, writes) as requirements:
         here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
@@ -155,7 +155,7 @@ def fit_all(
             raise
 
 
-def _working(hardware: Hardware) -> Hardware:
+def working_hardware(hardware: Hardware) -> Hardware:
     """Return the hardware to train on. Ray also counts GPUs that PyTorch cannot use, such as Apple's."""
     nodes = [node for node in capacity.live_nodes() if Node.of(node["Resources"]).gpus and hardware.gpu is not False]
     answers = zip(nodes, preflight.on_nodes(_why_no_gpu, nodes))

@@ -8,13 +8,11 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
-from rayscreen.errors import InputError, Problem, errors_for_path, some
+from rayscreen.errors import InputError, Problem, some
 from rayscreen.io import storage
 from rayscreen.io.annotations import pairing, yolo
 from rayscreen.io.annotations.documents import MAX_XML_BYTES, read_lines
-from rayscreen.io.discovery import GROUPS
 from rayscreen.io.images import find_images, is_image
-from rayscreen.io.tables import read_table
 
 SPLITS = ("train", "val", "test")  # An image that is in several belongs to the last of them.
 
@@ -58,25 +56,6 @@ class Layout:
                 places = [storage.join(above, name, inner) for name in names]
                 return [file for place in places if storage.is_folder(place) for file in storage.files_below(place)]
         return []
-
-    def groups(self) -> dict[str, str]:
-        """Return the group of each image that the set's table of groups names, by its path, its name or a folder."""
-        url = storage.join(self.root, GROUPS)
-        if not storage.exists(url):
-            return {}
-        with errors_for_path(url):
-            rows = list(read_table(url, ("image", "group")))
-        stated = {row["image"].replace("\\", "/").removeprefix("./").strip("/"): row["group"] for _, row in rows}
-        groups, used = {}, set[str]()
-        for image in self.images:
-            parts = image.removeprefix(self.root).strip("/").split("/")
-            paths = ["/".join(parts[:end]) for end in range(len(parts), 0, -1)]
-            if names := [name for name in (paths[0], parts[-1], pairing.stem(image), *paths[1:]) if stated.get(name)]:
-                groups[image] = stated[names[0]]
-                used.update(names)
-        if unused := [name for name, group in stated.items() if group and name not in used]:
-            self.problems.append(Problem(url, f"names no image or folder of the set with {some(unused, 3)}"))
-        return groups
 
 
 def _below(root: str) -> Layout:

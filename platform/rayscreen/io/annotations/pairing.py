@@ -3,7 +3,7 @@
 import posixpath
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from rayscreen.errors import InputError
@@ -23,6 +23,18 @@ def split_in(name: str) -> str | None:
 def split_of_folder(url: str, root: str) -> str | None:
     """Return the split that a file's folders below `root` are named for, if any."""
     return split_in(posixpath.dirname(url.removeprefix(root)))
+
+
+def unique_stems(images: Iterable[str]) -> list[str]:
+    """Return each image's stem, for outputs that share one folder. Repeated ones get a number."""
+    taken, stems = Counter[str](), []
+    for name in map(stem, images):
+        while taken[name.casefold()]:
+            taken[name.casefold()] += 1
+            name = f"{name}-{taken[name.casefold()]}"
+        taken[name.casefold()] = 1
+        stems.append(name)
+    return stems
 
 
 def labels_folder(folder: str) -> str:

@@ -13,6 +13,7 @@ from rayscreen.io.annotations.layout import SPLITS, Layout
 from rayscreen.io.annotations.records import Categories, Record, Records
 from rayscreen.io.annotations.sets import Annotated, BoxSet
 from rayscreen.io.annotations.validation import validated
+from rayscreen.io.groups import Groups
 from rayscreen.io.images import Header, read_header
 
 MAX_BOXES = 2000  # in one image
@@ -48,16 +49,16 @@ def read_boxes(data: str, skip: Sequence[str] = ()) -> BoxSet:
     rest = [] if layout.is_one_file else [image for image in layout.images if not image.startswith(spared)]
     clear = _add_unannotated([image for image in rest if image not in paired], paired, found, layout, main)
     _drop_unlabelled_files(paired, found, layout)
-    groups, images = layout.groups(), _validate(paired, found, layout)
+    groups, images = Groups.read(layout.root, layout.images), _validate(paired, found, layout)
     labels = sorted({label for image in images for label in image.labels}, key=str.casefold)
     numbered: Categories = dict(enumerate(labels, start=1))  # for the formats that give classes no ids
     skipped = [problem for problem in layout.skipped if storage.suffix(problem.file) not in _ACCOUNTED_SUFFIXES]
     return BoxSet(
         data,
         main,
-        [replace(image, group=groups.get(image.url), categories=image.categories or numbered) for image in images],
-        [replace(image, group=groups.get(image.url)) for image in clear],
-        found.foreign + layout.problems + found.problems,
+        [replace(image.as_in(groups), categories=image.categories or numbered) for image in images],
+        [image.as_in(groups) for image in clear],
+        found.foreign + layout.problems + groups.problems + found.problems,
         found.rejected,
         list(dict.fromkeys(found.faults)),
         [problem for problem in found.unknown + skipped if not problem.file.startswith(spared)],

@@ -8,6 +8,7 @@ import numpy as np
 from rayscreen.errors import InputError, Problem, some
 from rayscreen.io.annotations.pairing import stem
 from rayscreen.io.annotations.records import Categories
+from rayscreen.io.groups import Groups
 
 PERSON = "person"  # the class that never alarms
 
@@ -40,6 +41,8 @@ class Annotated:
     source: int = 0  # which of several data sets it comes from
     split: str | None = None
     group: str | None = None  # the user's name for images that belong on one side of a split
+    bag: str | None = None  # the item that it is one of several views of
+    traits: Mapping[str, str] = field(default_factory=dict)  # the user's own columns
     spoilt: bool = False  # all its boxes were left out, so it is not known to be clear either
     clear: bool = False  # one of the threat-free images that come with no annotations
 
@@ -47,6 +50,10 @@ class Annotated:
     def clear_at(cls, url: str, split: str | None = None) -> Annotated:
         """Return the entry for a threat-free image. The file is not read, so its height and width are 0."""
         return cls(url, stem(url), 0, 0, unboxed=(PERSON,), split=split, clear=True)
+
+    def as_in(self, groups: Groups) -> Annotated:
+        """Return the entry with what a table of groups says of it, if anything."""
+        return replace(self, **vars(groups.stated[self.url])) if self.url in groups.stated else self
 
     def classes(self, names: Sequence[str]) -> np.ndarray:
         """Return each box's class index in `names`, ignoring case."""
@@ -57,6 +64,11 @@ class Annotated:
         """Return the indices in `names` of the classes that it may show with no box."""
         unboxed = {name.casefold() for name in self.unboxed}
         return np.array([at for at, name in enumerate(names) if name.casefold() in unboxed], int)
+
+    def is_free_of(self, names: Sequence[str]) -> bool:
+        """Return whether it is known to show none of these classes: neither with a box, nor perhaps without one."""
+        shown = {name.casefold() for name in self.labels + self.unboxed}
+        return shown.isdisjoint(map(str.casefold, names)) and not len(self.ignored)
 
     def truth(self, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the boxes, their classes and their crowd flags. An ignored region follows as a crowd of class -1."""

@@ -59,8 +59,8 @@ def _shape(name: str, element: Element) -> Box:
     raise InputError("has an <object> with no <bndbox>")
 
 
-def document(image: str, shape: tuple[int, ...], boxes: list[Box]) -> bytes:
-    """Return the VOC XML for one image, whose `shape` starts with its height and width."""
+def document(image: str, shape: tuple[int, ...], boxes: list[Box], source: str | None = None) -> bytes:
+    """Return the VOC XML for one image, whose `shape` starts with its height and width. `source` made it."""
 
     def fill(parent: Element, **values: object) -> Element:
         for tag, value in values.items():
@@ -69,6 +69,8 @@ def document(image: str, shape: tuple[int, ...], boxes: list[Box]) -> bytes:
 
     root = fill(etree.Element("annotation"), filename=image)
     fill(etree.SubElement(root, "size"), width=shape[1], height=shape[0], depth=3)
+    if source:
+        fill(etree.SubElement(root, "source"), annotation=source)
     for box in boxes:
         element = fill(etree.SubElement(root, "object"), name=box.label)
         fill(etree.SubElement(element, "bndbox"), **dict(zip(_CORNERS, box.xyxy)))

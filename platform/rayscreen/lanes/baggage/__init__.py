@@ -19,6 +19,8 @@ LANE = Lane(
     },
     evaluate=Lazy(f"{__name__}.evaluation:evaluate"),
     calibrate=Lazy(f"{__name__}.evaluation:calibrate"),
+    judge=Lazy(f"{__name__}.evaluation:judge"),
+    label=Lazy("rayscreen.detection.labelling:label"),
     simulate=Lazy(f"{__name__}.simulator.data_set:simulate_baggage"),
     pretrained=Lazy(f"{__name__}.config:PRETRAINED"),
     several_parts=True,

@@ -26,7 +26,7 @@ class _Reversal(torch.autograd.Function):
     """A gradient reversal layer. It passes features on unchanged, and multiplies their gradient by `-weight`."""
 
     @staticmethod
-    def forward(context: Any, features: Tensor, weight: float) -> Tensor:
+    def forward(context: Any, features: Tensor, weight: Tensor) -> Tensor:
         context.weight = weight
         return features.view_as(features)
 
@@ -68,31 +68,38 @@ class AdaptiveLearner(Learner):
         self.instance = _discriminator(network.region_channels)
         self.image = _discriminator(network.feature_channels)
         self.weight, self.both = config.adaptation_weight, config.method == "instance_image"
-        self.instance_reversal = config.reversal_weight if config.method.startswith("instance") else 0.0
-        self.image_reversal = config.reversal_weight if self.both else 0.0
+        self.needs_every_proposal = config.method.startswith("instance")
+        self.reversal = config.reversal_weight if self.needs_every_proposal else 0.0
+        self.ramp = max(config.reversal_ramp, 1)
 
     def other_losses(self, done: Pass, batch: Batch) -> StepOutput:
         """Return the discriminators' losses and accuracies, and a consistency loss if the method uses both."""
         regions = background_regions(done.rois, done.truth.xyxy)  # equation 8
         cells = anti_crop(done.features, done.truth.xyxy)  # equation 9
         of_region, of_cell = done.rois[regions, 0].long(), cells.nonzero()[:, 0]
-        instance = self.instance(_Reversal.apply(done.vectors[regions], self.instance_reversal)).float()
-        image = self.image(_Reversal.apply(done.features.permute(0, 2, 3, 1)[cells], self.image_reversal)).float()
+        vectors, features = done.vectors[regions], done.features.permute(0, 2, 3, 1)[cells]
+
+        def logits(reversal: Tensor) -> tuple[Tensor, Tensor]:
+            instance = self.instance(_Reversal.apply(vectors, reversal))
+            return instance.float(), self.image(_Reversal.apply(features, reversal if self.both else 0)).float()
+
+        reversal = self.reversal * ((self.average.steps + 1) / self.ramp).clamp(max=1)
         losses, metrics = {}, {}
-        for name, logits, images in (("instance", instance, of_region), ("image", image, of_cell)):
-            losses[name], metrics[f"{name}_accuracy"] = self._judge(logits, batch["clear"][images])
+        for name, judged, images in zip(("instance", "image"), logits(reversal), (of_region, of_cell)):
+            losses[name], metrics[f"{name}_accuracy"] = self._judge(judged, batch["from_site"][images])
         if self.both:
+            instance, image = logits(-reversal)  # The detector helps them to agree, so this gradient is not reversed.
             sums = image.new_zeros(len(cells)).index_add(0, of_cell, image.sigmoid())
             verdicts = sums / cells.sum((1, 2)).clamp(min=1)
-            disagreement = (verdicts[of_region] - instance.sigmoid()).square()
-            losses["consistency"] = self.weight * disagreement.sum() / workers.divisor(regions.sum())
+            distances = (verdicts[of_region] - instance.sigmoid()).abs()  # the l2 distance of two probabilities
+            losses["consistency"] = self.weight * distances.sum() / workers.divisor(regions.sum())
         return StepOutput(losses, metrics)
 
-    def _judge(self, logits: Tensor, clear: Tensor) -> tuple[Tensor, Tensor]:
+    def _judge(self, logits: Tensor, from_site: Tensor) -> tuple[Tensor, Tensor]:
         """Return a discriminator's loss and accuracy. Both domains weigh the same, so guessing scores one half."""
-        weights = 0.5 / workers.divisor(torch.stack([(~clear).sum(), clear.sum()]))[clear.long()]
-        loss = F.binary_cross_entropy_with_logits(logits, clear.float(), weights, reduction="sum")
-        right = (weights * ((logits > 0) == clear)).sum() + (1 - weights.sum()) / 2  # half for an absent domain
+        weights = 0.5 / workers.divisor(torch.stack([(~from_site).sum(), from_site.sum()]))[from_site.long()]
+        loss = F.binary_cross_entropy_with_logits(logits, from_site.float(), weights, reduction="sum")
+        right = (weights * ((logits > 0) == from_site)).sum() + (1 - weights.sum()) / 2  # half for an absent domain
         return self.weight * loss, right
 
 
@@ -107,7 +114,7 @@ class BaggageTask(DetectionTask):
         super().__init__(config, classes, XrayCropper(examples, classes, config), held_out)
 
     def build(self) -> nn.Module:
-        """Return the learner, which has domain discriminators if training uses clear bags."""
-        if any(example.clear for example in self.cropper.examples):
+        """Return the learner, which has domain discriminators if training uses clear or unlabelled bags."""
+        if self.site or any(example.clear for example in self.cropper.examples):
             return AdaptiveLearner(self.network(), self.config)
         return super().build()

@@ -13,7 +13,7 @@ import numpy as np
 
 from rayscreen import boxes
 from rayscreen.detection.data.crops import Cutting
-from rayscreen.detection.metrics import Matched, ScoredDetections
+from rayscreen.detection.scoring import Matched, ScoredDetections
 from rayscreen.detection.views import unit_range
 from rayscreen.evaluation.metrics import rate
 from rayscreen.io.annotations.sets import Annotated
@@ -92,7 +92,7 @@ def summary(scored: ScoredDetections, trials: Sequence[Trial], scores: Sequence[
     found, checkpoint = np.array(scores) >= scored.threshold, np.array([trial.checkpoint for trial in trials])
     return {
         "threats": int(checkpoint.sum()),
-        "staged": rate(scored.threat_scores >= scored.threshold),
+        "staged": scored.judged.pd().value,
         "projected_into_staged": rate(found[~checkpoint]),
         "projected_into_checkpoint": rate(found[checkpoint]),
     }

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from rayscreen.detection.config import Augmentation, DetectorConfig, as_transformer
+from rayscreen.detection.config import FAST_BACKBONE, FAST_WEIGHTS, Augmentation, DetectorConfig, as_transformer
 from rayscreen.errors import require
 from rayscreen.training.schedule import Schedule
 
@@ -18,19 +18,21 @@ class BaggageConfig(DetectorConfig):
     projection: bool  # threats are pasted into clear bags as well as staged ones
     adaptation_weight: float = 0.1  # the paper's lambda
     reversal_weight: float = 0.1
+    reversal_ramp: int = 0  # the steps over which that weight rises from 0
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require(min(self.adaptation_weight, self.reversal_weight) >= 0, "weights of losses must not be negative")
+        require(self.reversal_ramp >= 0, "reversal_ramp must not be negative")
 
 
 PRESETS = {
     "fast": BaggageConfig(
         architecture="fast",
-        backbone="resnet18",
-        weights="timm/resnet18.a1_in1k",
+        backbone=FAST_BACKBONE,
+        weights=FAST_WEIGHTS,
         size=352,
-        schedule=Schedule(epochs=7, batch_size=16, learning_rate=2e-3, weight_decay=0.05),
+        schedule=Schedule(epochs=6, batch_size=16, learning_rate=2e-3, weight_decay=0.05, optimizer="muon"),
         augmentation=Augmentation(
             crop=160, crops_per_image=16, zoom=1.6, turned=0.5, turn_degrees=45, colour=1, pasted=0.5
         ),

@@ -20,14 +20,13 @@ class XrayCropper(Cropper):
     pad_value, upright, margin = XrayPreprocessor.pad_value, False, MARGIN
 
     def __init__(self, examples: Sequence[Example], names: Sequence[str], config: BaggageConfig) -> None:
-        super().__init__(
-            [example for example in examples if config.method != "baseline" or not example.clear],
-            names,
-            config.augmentation,
-        )
-        self.projection = config.projection
+        self.projection, self.with_clear = config.projection, config.method != "baseline"
+        super().__init__(examples, names, config)
+
+    def use(self, examples: Sequence[Example]) -> None:
+        super().use([example for example in examples if self.with_clear or not example.clear])
         # Without projection the two kinds of bag never mix, as in the paper.
-        self.donors = [example for example in self.examples if config.projection or not example.clear]
+        self.donors = [example for example in self.examples if self.projection or not example.clear]
 
     def spot(self, example: Example, rng: np.random.Generator) -> np.ndarray:
         """Return a random (x, y) that is likely to lie on dense contents."""

@@ -26,6 +26,10 @@ class XrayPreprocessor:
 
     pad_value: ClassVar[float] = 1.0
 
+    @property
+    def coarser_zooms(self) -> tuple[float, ...]:
+        return (0.55,)  # It also serves scanners with finer pixels.
+
     def transmission(self, pixels: np.ndarray) -> View:
         """Return a view of the whole image at its own scale, with the empty belt as the white level."""
         return self._measured(pixels)[0]

@@ -16,8 +16,6 @@ from rayscreen.lanes.baggage.preprocessor import XrayPreprocessor
 from rayscreen.lanes.baggage.spoiling import SPOILINGS
 from rayscreen.screening.envelope import Readings
 
-_COARSE = 0.55  # the zoom of a second view, for threats longer than a training crop, and for scanners with finer pixels
-
 
 @dataclass(frozen=True)
 class BaggagePreprocessing(DetectorPreprocessing):
@@ -31,7 +29,7 @@ class BaggageScreener(DetectionScreener):
     """Screens X-ray images of bags. It checks that each is in distribution, and detects threats at two scales."""
 
     preprocessor: XrayPreprocessor
-    measures, spoilings = MEASURES, SPOILINGS
+    measures, spoilings, has_views = MEASURES, SPOILINGS, True
 
     def __init__(self, model: ModelFolder, **options: Any) -> None:
         super().__init__(model, **options)
@@ -42,5 +40,7 @@ class BaggageScreener(DetectionScreener):
         view = self.preprocessor.view(pixels)
         stats, readings, ood = ImageStats.of(view, pixels), self.preprocessor.measure(view, pixels), self._ood_detector
         reason = ood.inconclusive_reason(stats) or self.envelope.reason(readings) or ood.scale_reason(stats)
-        found = detect(self.networks(PART), [view, view.shrunk(_COARSE)], self.preprocessor.pad_value)
+        found = detect(
+            self.networks(PART), [view, *map(view.shrunk, self.preprocessor.coarser_zooms)], self.preprocessor.pad_value
+        )
         return found, readings, reason

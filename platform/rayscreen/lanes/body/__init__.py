@@ -39,6 +39,8 @@ LANE = Lane(
     },
     evaluate=Lazy(f"{__name__}.evaluation:evaluate"),
     calibrate=Lazy(f"{__name__}.evaluation:calibrate"),
+    judge=Lazy(f"{__name__}.evaluation:judge"),
+    label=Lazy(f"{__name__}.labelling:label"),
     simulate=Lazy(f"{__name__}.simulator.data_set:simulate_body"),
     check=Lazy(f"{__name__}.check:check"),
     score=Lazy(f"{__name__}.score:score"),

@@ -1,5 +1,7 @@
 """A neutral figure with the 17 zones, seen from the front. Its shape is not derived from any scan."""
 
+from collections.abc import Collection
+
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
@@ -39,17 +41,28 @@ _FILLS = {"clear": "#b9c0ca", "alarm": "#e0002a", "inconclusive": "#f0b429"}
 
 def draw(result: Result) -> Image.Image:
     """Return the figure under the decision, with alarmed zones in red. An inconclusive scan's figure is all amber."""
+    alarmed = {finding.zone for finding in result.findings if isinstance(finding, ZoneFinding)}
+    return figure(result.decision, alarmed)
+
+
+def figure(heading: str = "", alarmed: Collection[int] = ()) -> Image.Image:
+    """Return the figure under a heading, which may be a decision, with some zones in red."""
     image = Image.new("RGB", _SIZE, "white")
     pen, font = ImageDraw.Draw(image), ImageFont.load_default(16)
-    alarmed = {finding.zone for finding in result.findings if isinstance(finding, ZoneFinding)}
-    plain = _FILLS["inconclusive" if result.decision == "inconclusive" else "clear"]
+    plain = _FILLS["inconclusive" if heading == "inconclusive" else "clear"]
     pen.circle(_in_pixels(np.array(HEAD[0])).tolist(), _PIXELS_PER_UNIT * HEAD[1], plain)
     for zone, outline in OUTLINES.items():
         corners = _in_pixels(outline)
         pen.polygon(corners.ravel().tolist(), _FILLS["alarm"] if zone in alarmed else plain, "white", 2)
         pen.text(corners.mean(axis=0).tolist(), str(zone), "black", font, "mm")
-    pen.text((10, 8), result.decision, "black", font)
+    pen.text((10, 8), heading, "black", font)
     return image
+
+
+def zone_box(zone: int) -> tuple[float, ...]:
+    """Return the box around a zone, in the figure's pixels."""
+    corners = _in_pixels(OUTLINES[zone])
+    return tuple(map(float, (*corners.min(axis=0), *corners.max(axis=0))))
 
 
 def _in_pixels(points: np.ndarray) -> np.ndarray:

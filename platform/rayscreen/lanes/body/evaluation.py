@@ -11,22 +11,26 @@ from rayscreen.artifacts.card import Card
 from rayscreen.artifacts.folder import ModelFolder
 from rayscreen.engine.calibration import Recalibrated, Target
 from rayscreen.engine.executor import Executor
+from rayscreen.engine.judging import Judgement
 from rayscreen.engine.outcomes import Evaluation, Omissions
 from rayscreen.engine.reporting import claim_report, write_report
 from rayscreen.engine.trials import under_spoiling
 from rayscreen.errors import InputError, some
-from rayscreen.evaluation.evidence import counts_as_evidence
+from rayscreen.evaluation.evidence import counts_as_evidence, first_copies
 from rayscreen.evaluation.folds import link
+from rayscreen.evaluation.judged import Judged
+from rayscreen.evaluation.subgroups import by_columns
 from rayscreen.evaluation.summary import Summary, provenance
 from rayscreen.io import storage
 from rayscreen.lanes.body import measures
+from rayscreen.lanes.body.cases import cases, picture_of
 from rayscreen.lanes.body.geometry import ZONES
 from rayscreen.lanes.body.labelled import match_labels, require_labels
 from rayscreen.lanes.body.labels import ZoneTable, not_clear, person_digest, read_labels, read_probabilities
 from rayscreen.lanes.body.metrics import ScoredZones, headlines
 from rayscreen.lanes.body.scans.discovery import ScanPath, find_data_set
 from rayscreen.lanes.body.screener import BodyScreener, Segmented, ZoneThreat
-from rayscreen.lanes.body.subgroups import MOST_VALUES, breakdown, by_size, intervals
+from rayscreen.lanes.body.subgroups import by_size, of_subgroup, with_intervals
 from rayscreen.lanes.body.zones.store import CropStore, Entry, Settings
 from rayscreen.screening.envelope import Envelope, Readings
 from rayscreen.screening.results import Result
@@ -42,13 +46,24 @@ class Measured:
     ids: list[str]
     table: ZoneTable
     scored: ScoredZones
-    simulated: int
+    simulated: np.ndarray  # a mask over the scans, like those below
     truths: list[str | None]  # each scan's URL if it may have a simulator's ground-truth file, or else None
-    seen: int  # scans that the model was trained on, under any name
-    is_evidence: np.ndarray  # for each scan
+    seen: np.ndarray  # The model was trained on it, under any name.
+    repeated: np.ndarray
+    is_evidence: np.ndarray
     readings: list[tuple[Readings, bool]]  # of each scan that has scores, with whether it holds a threat
     sources: Sequence[CropStore | str]  # where each can be read again
     omissions: Omissions
+
+    @property
+    def judged(self) -> Judged:
+        """Return the scores of whole passengers."""
+        return self.scored.judged(self.ids, _people(self.ids, self.table))
+
+    def people_seen(self, card: Card) -> int:
+        """Return how many of the people have the name of someone in a model's training data."""
+        people = {person_digest(self.table.people[scan]) for scan in self.ids if scan in self.table.people}
+        return len(people.intersection(card.data["person_digests"]))
 
     def threats(self, scored: ScoredZones) -> list[ZoneThreat]:
         """Return the threats that were found, to be spoilt."""
@@ -93,14 +108,16 @@ def measure(screener: BodyScreener, data: str, labels: str | None, executor: Exe
         np.array([result.zones or (screener.point.prior,) * len(ZONES) for result in results]),
         np.array([result.decision != "inconclusive" for result in results]),
         screener.threshold,
+        screener.point.class_thresholds,
     )
     trained = {*model.card.data["folds"], *model.card.data["digests"]}
-    seen = sum(not trained.isdisjoint(names) for names in zip(ids, digests))
+    seen = np.array([not trained.isdisjoint(names) for names in zip(ids, digests)])
     truths = [url if url and result.simulated_input else None for url, result in zip(urls, results)]
     simulated = [result.simulated_input for result in results]
     good = [(found, bool(labels.any())) for found, labels in zip(readings, scored.labels) if found]
     real = counts_as_evidence(simulated, digests, trained)
-    return Measured(ids, table, scored, sum(simulated), truths, seen, real, good, sources, omissions)
+    repeated = ~first_copies(digests)
+    return Measured(ids, table, scored, np.array(simulated), truths, seen, repeated, real, good, sources, omissions)
 
 
 def _screen_one(screener: BodyScreener, scan: ScanPath) -> tuple[Result, Readings | None, str]:
@@ -109,21 +126,18 @@ def _screen_one(screener: BodyScreener, scan: ScanPath) -> tuple[Result, Reading
     return replace(screener.classify([item])[0], input=scan.given), readings, digest
 
 
+def _people(ids: list[str], table: ZoneTable) -> np.ndarray:
+    return link([table.people.get(scan, at) for at, scan in enumerate(ids)])
+
+
 def _by_person(scored: ScoredZones, ids: list[str], table: ZoneTable) -> tuple[dict[str, Any], list[str]]:
     """Return the metrics with confidence intervals over people and subgroup breakdowns, and notices about them."""
-    people = link([table.people.get(scan, at) for at, scan in enumerate(ids)])
-    columns = {name: [table.traits.get(scan, {}).get(name, "") for scan in ids] for name in table.columns}
-    groups = {name: breakdown(scored, people, cells) for name, cells in columns.items()}
-    metrics = scored.metrics() | {
-        "intervals": intervals(scored, people),
-        "groups": {k: v for k, v in groups.items() if v and len(v) > 1},
-    }
+    people = _people(ids, table)
+    groups, skipped = by_columns([table.traits.get(scan, {}) for scan in ids], partial(of_subgroup, scored, people))
     notices = [f"The ranges are 95% intervals over {people.max() + 1} people."]
     if not all(scan in table.people for scan in ids):
         notices = ["The ranges are 95% intervals. They are too narrow if scans that name no Person share people."]
-    if skipped := [name for name, by_value in groups.items() if not by_value]:
-        notices.append(f"Results are not broken down by {some(skipped)}, with over {MOST_VALUES} values.")
-    return metrics, notices
+    return with_intervals(scored, people) | {"groups": groups}, notices + skipped
 
 
 def evaluate(
@@ -149,7 +163,9 @@ def evaluate(
             from rayscreen.lanes.body.report import sections  # Matplotlib takes a second to import.
 
             shown = sections(model.card, measured.scored, evaluation.metrics)
-            write_report(out, evaluation, f"Body screening with {model.card.id}", shown, _TREATMENT)
+            write_report(
+                out, evaluation, f"Body screening with {model.card.id}", shown, _TREATMENT, measured.judged, picture_of
+            )
             scored = measured.scored
             rows = np.where(scored.screened[:, None], scored.probabilities, not_clear(scored.threshold))
             ZoneTable(dict(zip(measured.ids, rows))).write(storage.join(out, _PREDICTIONS))
@@ -158,20 +174,29 @@ def evaluate(
 
 def _evaluation(card: Card, measured: Measured) -> Evaluation:
     metrics, notices = _by_person(measured.scored, measured.ids, measured.table)
-    people = {person_digest(measured.table.people[scan]) for scan in measured.ids if scan in measured.table.people}
     metrics |= {
         "model": {"id": card.id, "simulated": card.simulated},
-        "sizes": by_size(measured.scored, measured.truths),
-        "simulated_scans": measured.simulated,
-        "seen_in_training": measured.seen,
-        "people_seen_in_training": len(people.intersection(card.data["person_digests"])),
+        "sizes": by_size(measured.scored, measured.truths, measured.judged.groups),
+        "simulated_scans": int(measured.simulated.sum()),
+        "seen_in_training": int(measured.seen.sum()),
+        "people_seen_in_training": measured.people_seen(card),
     }
-    if shared := metrics["people_seen_in_training"]:
-        notices.append(
-            f"{shared} of these people have the name of someone in the training data, which flatters the model."
-        )
-    summary = Summary(headlines(metrics), provenance(card, metrics, "scans") + notices)
-    return Evaluation(metrics, summary, measured.omissions, partial(measured.scored.rows, measured.ids))
+    notices = provenance(card, metrics, "scans") + notices + _shared_people(metrics["people_seen_in_training"])
+    scored, ids = measured.scored, measured.ids
+    tables = partial(scored.rows, ids), partial(cases, scored, ids, measured.table)
+    return Evaluation(metrics, Summary(headlines(metrics), notices), measured.omissions, *tables)
+
+
+def _shared_people(count: int) -> list[str]:
+    notice = f"{count} of these people have the name of someone in the training data, which flatters the model."
+    return [notice] if count else []
+
+
+def judge(screener: BodyScreener, data: str, executor: Executor, *, labels: str | None = None) -> Judgement:
+    """Return a body model's scores on labelled scans or a crop store, for comparing or accepting it."""
+    measured = measure(screener, data, labels, executor)
+    notices = _shared_people(measured.people_seen(screener.model.card))
+    return Judgement(measured.judged, measured.seen, measured.repeated, measured.simulated, measured.omissions, notices)
 
 
 def calibrate(
@@ -183,15 +208,14 @@ def calibrate(
     measured = measure(screener, data, labels, executor)
     scored, good = measured.scored, measured.readings
     scores = scored.scores(measured.is_evidence)
-    threshold, rule = target.threshold(scores, "passengers with threats", "threat-free passengers")
-    scored = replace(scored, threshold=threshold)
+    chosen = target.choose(scores, scored.class_scores, "passengers with threats", "threat-free passengers")
+    scored = replace(scored, threshold=chosen.threshold, class_thresholds=chosen.class_thresholds)
     return Recalibrated(
-        threshold,
-        rule,
-        scores,
+        chosen,
+        scored.scores(measured.is_evidence),
         metrics := scored.metrics(),
         headlines(metrics),
-        measured.seen,
+        int(measured.seen.sum()),
         measured.omissions,
         good,
         measured.threats(scored),
@@ -246,6 +270,5 @@ def score_zones(truth: str, predictions: str, threshold: float) -> Evaluation:
     )
     metrics, notices = _by_person(scored, ids, labels)
     unlabelled = sorted(predicted.keys() - labels.values.keys())
-    return Evaluation(
-        metrics, Summary(headlines(metrics), notices), Omissions(unlabelled=unlabelled), partial(scored.rows, ids)
-    )
+    summary, rows = Summary(headlines(metrics), notices), partial(scored.rows, ids)
+    return Evaluation(metrics, summary, Omissions(unlabelled=unlabelled), rows, partial(cases, scored, ids, labels))

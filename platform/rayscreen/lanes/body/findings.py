@@ -1,9 +1,20 @@
 """What the body lane finds: zones that alarm, and on request the evidence for each."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
+
+from rayscreen.evaluation.class_thresholds import levels
 from rayscreen.lanes.body.geometry import ZONE_NAMES
 from rayscreen.screening.results import Finding
+
+THREAT = "threat"  # the label of every finding
+
+
+def zone_levels(probabilities: np.ndarray, thresholds: Mapping[str, float]) -> np.ndarray:
+    """Return (..., 17) probabilities as the threshold sees them, where zones have `thresholds` of their own."""
+    return levels(probabilities, np.arange(len(ZONE_NAMES)), ZONE_NAMES, thresholds)
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,18 @@
 """Metrics of zone probabilities, for zones and for whole passengers."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
+from rayscreen.evaluation.class_thresholds import ClassScores
 from rayscreen.evaluation.evidence import Scores
+from rayscreen.evaluation.judged import Judged, Threats
 from rayscreen.evaluation.metrics import f1, log_loss, rate
-from rayscreen.evaluation.summary import decimal, percent
+from rayscreen.evaluation.summary import decimal, figure, percent
+from rayscreen.lanes.body.findings import THREAT, zone_levels
 from rayscreen.lanes.body.geometry import ZONE_NAMES, ZONES
 
 
@@ -21,26 +24,41 @@ class ScoredZones:
     probabilities: np.ndarray  # (scans, 17); the prior where a scan could not be screened
     screened: np.ndarray  # (scans,) bool: it was cleared, or it alarmed
     threshold: float
+    class_thresholds: Mapping[str, float] = field(default_factory=dict)  # by the zones' names
+
+    @cached_property
+    def levels(self) -> np.ndarray:
+        """Return the probabilities as the threshold sees them."""
+        return zone_levels(self.probabilities, self.class_thresholds)
+
+    def judged(self, ids: Sequence[str], people: np.ndarray) -> Judged:
+        """Return the scores of whole passengers. `people` holds each scan's person number."""
+        highest, carrying = self.levels.max(axis=1) * self.screened, np.flatnonzero(self.labels.any(axis=1))
+        threats = Threats(carrying, np.full(len(carrying), THREAT), np.where(self.screened, highest, np.nan)[carrying])
+        return Judged(ids, people, highest, self.screened, ~self.labels.any(axis=1), threats, self.threshold)
+
+    def class_scores(self) -> ClassScores:
+        """Return the scores that set a threshold for each zone. Every threat weighs the same."""
+        labels, scores = self.labels[self.screened], self.probabilities[self.screened]
+        threats = scores[labels, None] * np.eye(len(ZONES))[np.nonzero(labels)[1]]
+        return ClassScores(ZONE_NAMES, scores[~labels.any(axis=1)], threats, np.ones(len(threats)))
 
     def scores(self, is_evidence: np.ndarray) -> Scores:
         """Return the passengers' scores that set and validate a threshold. `is_evidence` is a mask over the scans."""
-        highest, carrying = self.probabilities.max(axis=1), self.labels.any(axis=1) & self.screened
+        highest, carrying = self.levels.max(axis=1), self.labels.any(axis=1) & self.screened
         return Scores(highest[carrying], highest[self.screened & ~carrying], highest[carrying & is_evidence])
 
     def found_threats(self) -> list[tuple[int, int]]:
         """Return the index of each screened scan in which a threat alarms, and the zone of its first such threat."""
-        found = self.labels & (self.probabilities >= self.threshold) & self.screened[:, None]
+        found = self.labels & (self.levels >= self.threshold) & self.screened[:, None]
         return [(at, int(found[at].argmax()) + 1) for at in np.flatnonzero(found.any(axis=1)).tolist()]
 
     def rows(self, ids: Sequence[str]) -> Iterator[dict[str, Any]]:
         """Yield a row for each zone of the scans with these ids. An inconclusive scan has no score and no alarm."""
-        for scan, labels, scores, screened in zip(
-            ids, self.labels.tolist(), self.probabilities.tolist(), self.screened
-        ):
-            for zone, threat, score in zip(ZONES, labels, scores):
-                outcome = (
-                    {"score": score, "alarm": score >= self.threshold} if screened else {"score": None, "alarm": None}
-                )
+        columns = (self.labels, self.probabilities, self.levels >= self.threshold, self.screened)
+        for scan, labels, scores, alarms, screened in zip(ids, *(column.tolist() for column in columns)):
+            for zone, threat, score, alarm in zip(ZONES, labels, scores, alarms):
+                outcome = {"score": score, "alarm": alarm} if screened else {"score": None, "alarm": None}
                 yield {"scan": scan, "zone": zone, "threat": threat} | outcome
 
     def metrics(self) -> dict[str, Any]:
@@ -49,7 +67,7 @@ class ScoredZones:
         The log-loss covers all scans. The others cover only the screened scans, and inconclusive scans are counted
         separately.
         """
-        labels, alarms = self.labels[self.screened], self.probabilities[self.screened] >= self.threshold
+        labels, alarms = self.labels[self.screened], self.levels[self.screened] >= self.threshold
         carrying, stopped = labels.any(axis=1), alarms.any(axis=1)
         return {
             "log_loss": log_loss(self.labels, self.probabilities),
@@ -75,17 +93,15 @@ class ScoredZones:
         }
 
 
-def figure(metrics: dict[str, Any], key: str) -> str:
-    """Return one metric as text, with its confidence interval if it has one."""
-    shown: Callable[[float], str] = partial(decimal, places=4) if key == "log_loss" else percent
-    interval = metrics.get("intervals", {}).get(key)
-    return shown(metrics[key]) + (f" ({' to '.join(map(shown, interval))})" if interval else "")
+def log_loss_figure(metrics: dict[str, Any]) -> str:
+    """Return the log-loss as text, with its confidence interval if it has one."""
+    return figure(metrics, "log_loss", partial(decimal, places=4))
 
 
 def headlines(metrics: dict[str, Any]) -> dict[str, str]:
     """Return the main metrics as text, keyed by the titles that the user sees."""
     return {
-        "Log-loss": figure(metrics, "log_loss"),
+        "Log-loss": log_loss_figure(metrics),
         "Log-loss of a constant": decimal(metrics["constant_log_loss"], 4),
         "Passengers with threats stopped": figure(metrics, "pd"),
         "Threat-free passengers stopped": figure(metrics, "pfa"),

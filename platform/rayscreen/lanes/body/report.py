@@ -1,31 +1,39 @@
 """The body lane's report."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from operator import itemgetter
 from typing import Any
 
-from matplotlib import cm, colors, patches
+from matplotlib import cm, colors, patches, ticker
 from matplotlib.figure import Figure
 
 from rayscreen.artifacts.card import Card
 from rayscreen.config import from_plain
 from rayscreen.evaluation import report
 from rayscreen.evaluation.report import Section
-from rayscreen.evaluation.summary import percent, threshold_text
+from rayscreen.evaluation.summary import figure, threshold_text
 from rayscreen.lanes.body import avatar
-from rayscreen.lanes.body.metrics import ScoredZones, figure
+from rayscreen.lanes.body.metrics import ScoredZones, log_loss_figure
 from rayscreen.lanes.body.raadnet.config import RaadNetConfig
 from rayscreen.lanes.body.subgroups import SIZES_CM2
+
+_BY_COLUMN: dict[str, Callable[[Any], object]] = {
+    **{name.capitalize(): itemgetter(name) for name in ("people", "scans", "inconclusive")},
+    "Threat-free stopped": partial(figure, key="pfa"),
+    "With threats stopped": partial(figure, key="pd"),
+    "Log-loss": log_loss_figure,
+}
 
 
 def sections(card: Card, scored: ScoredZones, metrics: dict[str, Any]) -> list[Section]:
     """Return the sections of a body model's evaluation report."""
     labels, scores = scored.labels[scored.screened], scored.probabilities[scored.screened]
     roc, (passengers, zones) = report.panels(2)
-    report.plot_roc(passengers, labels.any(axis=1), scores.max(axis=1), scored.threshold, "Passengers")
-    report.plot_roc(zones, labels.ravel(), scores.ravel(), scored.threshold, "Zones")
-    by_zone = [
-        (f"{z['zone']} {z['name']}", z["threats"], percent(z["pd"]), percent(z["pfa"])) for z in metrics["zones"]
-    ]
+    levels = scored.levels[scored.screened]
+    report.plot_roc(passengers, labels.any(axis=1), levels.max(axis=1), scored.threshold, "Passengers")
+    report.plot_roc(zones, labels.ravel(), levels.ravel(), scored.threshold, "Zones")
+    by_zone = [(f"{z['zone']} {z['name']}", z["threats"], figure(z, "pd"), figure(z, "pfa")) for z in metrics["zones"]]
     people, architecture = card.data["people"], from_plain(card.config, RaadNetConfig).architecture
     guessed = "in folds grouped by body measurements" if card.data["grouped_by_build"] else None
     folds = f"in folds that keep {people} people apart" if people else guessed or "in folds that may share people"
@@ -37,7 +45,7 @@ def sections(card: Card, scored: ScoredZones, metrics: dict[str, Any]) -> list[S
             [("Zone", "Threats", "Detection rate", "False-alarm rate"), *by_zone],
         ),
         *([_by_size(metrics["sizes"])] if metrics["sizes"] else []),
-        *(_by_column(name, groups) for name, groups in metrics["groups"].items()),
+        *(report.by_column(name, groups, _BY_COLUMN) for name, groups in metrics["groups"].items()),
         Section("ROC", "A passenger's score is that of their highest zone.", roc),
         Section("Calibration", "Zones, in ten bins.", report.reliability(labels.ravel(), scores.ravel())),
         Section(
@@ -51,26 +59,9 @@ def sections(card: Card, scored: ScoredZones, metrics: dict[str, Any]) -> list[S
 
 
 def _by_size(sizes: dict[str, dict[str, Any]]) -> Section:
-    rows = [(f"{SIZES_CM2[name][0]} and up", size["threats"], percent(size["pd"])) for name, size in sizes.items()]
+    rows = [(f"{SIZES_CM2[name][0]} and up", size["threats"], figure(size, "pd")) for name, size in sizes.items()]
     text = "Simulated threats, by their box in the view that shows most of them. A row ends where the next begins."
     return Section("By size", text, table=[("Box area, cm²", "Threats", "Found"), *rows])
-
-
-def _by_column(name: str, groups: dict[str, dict[str, Any]]) -> Section:
-    header = (name, "People", "Scans", "Inconclusive", "Threat-free stopped", "With threats stopped", "Log-loss")
-    rows = [
-        (
-            value,
-            group["people"],
-            group["scans"],
-            group["inconclusive"],
-            *(figure(group, key) for key in ("pfa", "pd", "log_loss")),
-        )
-        for value, group in groups.items()
-    ]
-    return Section(
-        f"By {name}", "Where two intervals overlap widely, the difference may be chance.", table=[header, *rows]
-    )
 
 
 def _avatars(zones: Sequence[dict[str, Any]]) -> Figure:
@@ -91,4 +82,5 @@ def _avatars(zones: Sequence[dict[str, Any]]) -> Figure:
             panel.text(x, y, f"{zone['zone']} {name}".strip() + f"\n{value}", ha="center", va="center", size=7)
         panel.set(title=title, xlim=(-65, 65), ylim=(-2, 195), aspect="equal")
         panel.axis("off")
+        chart.colorbar(scale, ax=panel, shrink=0.5, alpha=0.6, format=ticker.PercentFormatter(1))
     return chart

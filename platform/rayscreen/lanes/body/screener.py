@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import starmap
+from itertools import compress, starmap
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from rayscreen.evaluation.metrics import EPSILON, calibrated
 from rayscreen.io import storage
 from rayscreen.lanes.body import avatar
 from rayscreen.lanes.body.explanation import Layout, explained
-from rayscreen.lanes.body.findings import ZoneFinding
+from rayscreen.lanes.body.findings import THREAT, ZoneFinding, zone_levels
 from rayscreen.lanes.body.geometry import ZONES
 from rayscreen.lanes.body.measures import MEASURES, measure
 from rayscreen.lanes.body.pose import estimator
@@ -33,8 +33,6 @@ from rayscreen.screening.spoiling import Spoiler, Spoiling, Trial
 
 if TYPE_CHECKING:
     from rayscreen.lanes.body.zones.store import CropStore
-
-THREAT = "threat"
 
 
 @dataclass(frozen=True)
@@ -112,7 +110,8 @@ class BodyScreener(Screener):
             if isinstance(item, Result):
                 return Trial("inconclusive", None)
             logits = self.networks(PART)(*zone_inputs(item.crops, which))[0][threat.folds]
-            alarms = [score for score in self._probabilities(logits) if score >= self.threshold]
+            reached = self._reached(np.full(len(ZONES), self._probabilities(logits).max()))
+            alarms = [threat.zone] if reached[threat.zone - 1] else []
             return Trial(decision_for(alarms, self.envelope.reason(item.readings)), item.readings)
 
         return trial
@@ -166,12 +165,17 @@ class BodyScreener(Screener):
                 item.input, inconclusive_reason="the model gave no finite score", simulated_input=item.simulated
             )
         scores = tuple(self._probabilities(logits).tolist())
-        alarms = [ZoneFinding(THREAT, score, zone) for zone, score in zip(ZONES, scores) if score >= self.threshold]
+        reached = compress(zip(scores, ZONES), self._reached(np.array(scores)))
+        alarms = [ZoneFinding(THREAT, score, zone) for score, zone in reached]
         if item.layout:
             zones = slots(self._config.architecture)
             alarms = [explained(alarm, item.crops, zones[alarm.zone - 1], item.layout, self._logit) for alarm in alarms]
         reason = self.envelope.reason(item.readings)
         return self.result(item.input, tuple(alarms), reason, zones=scores, simulated_input=item.simulated)
+
+    def _reached(self, probabilities: np.ndarray) -> np.ndarray:
+        """Return a mask of the zones that alarm at these 17 probabilities."""
+        return zone_levels(probabilities, self.point.class_thresholds) >= self.threshold
 
     def _probabilities(self, logits: np.ndarray) -> np.ndarray:
         """Return each zone's probability, from (folds, zones) logits."""

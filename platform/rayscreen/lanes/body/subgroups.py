@@ -2,70 +2,45 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from rayscreen import boxes
 from rayscreen.errors import InputError
-from rayscreen.evaluation.intervals import mean_interval, rate_interval
-from rayscreen.evaluation.metrics import found_by_size, log_losses
-from rayscreen.io import storage, tables
+from rayscreen.evaluation.intervals import mean_interval
+from rayscreen.evaluation.judged import Rate, found_by_size, rates_with_intervals
+from rayscreen.evaluation.metrics import log_losses
+from rayscreen.io import storage
 from rayscreen.lanes.body.geometry import PIXEL_MM, ZONES
 from rayscreen.lanes.body.metrics import ScoredZones
 from rayscreen.lanes.body.simulator.scans import read_truth
 
-MOST_VALUES = 20  # of a column that is not numbers
-_NOT_GIVEN = "not given"
 SIZES_CM2 = {"small": (0, 125), "medium": (125, 225), "large": (225, math.inf)}
 
 
-def intervals(scored: ScoredZones, people: np.ndarray) -> dict[str, list[float] | None]:
-    """Return the 95% confidence intervals of the log-loss and the rates. `people` holds each scan's person number."""
-    alarms, screened = scored.probabilities >= scored.threshold, scored.screened
-    carrying, stopped = scored.labels.max(axis=1), alarms.max(axis=1)
+def with_intervals(scored: ScoredZones, people: np.ndarray) -> dict[str, Any]:
+    """Return the metrics with their 95% confidence intervals and counts. `people` holds each scan's person number."""
+    metrics, judged = scored.metrics(), scored.judged([], people)
+    alarms, by_zone = scored.levels >= scored.threshold, np.broadcast_to(people[:, None], scored.labels.shape)
 
-    def of(hits: np.ndarray, among: np.ndarray) -> list[float] | None:
-        hits, among = (flags.reshape(len(people), -1) for flags in (hits, among))
-        return rate_interval((hits & among).sum(axis=1) * screened, among.sum(axis=1) * screened, people)
+    def rates(zones: slice | int, prefix: str = "") -> dict[str, Rate]:
+        threats, screened = scored.labels[:, zones].T, scored.screened
+        kinds = {"pd": (threats & screened).T, "pfa": (~threats & screened).T}
+        return {prefix + key: Rate(alarms[:, zones][among], by_zone[:, zones][among]) for key, among in kinds.items()}
 
-    return {
-        "log_loss": mean_interval(log_losses(scored.labels, scored.probabilities).mean(axis=1), people),
-        "pd": of(stopped, carrying),
-        "pfa": of(stopped, ~carrying),
-        "zone_pd": of(alarms, scored.labels),
-        "zone_pfa": of(alarms, ~scored.labels),
-    }
+    metrics |= rates_with_intervals(pd=judged.pd(), pfa=judged.pfa(), **rates(slice(None), "zone_"))
+    metrics["intervals"]["log_loss"] = mean_interval(log_losses(scored.labels, scored.probabilities).mean(1), people)
+    metrics["zones"] = [zone | rates_with_intervals(**rates(at)) for at, zone in enumerate(metrics["zones"])]
+    return metrics
 
 
-def breakdown(scored: ScoredZones, people: np.ndarray, cells: Sequence[str]) -> dict[str, dict[str, Any]] | None:
-    """Return the metrics for each value in one column of the labels, or None if it has too many values."""
-    values = np.array(_levels(cells))
-    if len(names := sorted(set(values.tolist()))) > MOST_VALUES:
-        return None
-    figures = {}
-    for name in names:
-        mine = values == name
-        part = ScoredZones(scored.labels[mine], scored.probabilities[mine], scored.screened[mine], scored.threshold)
-        figures[name] = {key: metric for key, metric in part.metrics().items() if key != "zones"}
-        figures[name] |= {"people": len(set(people[mine])), "intervals": intervals(part, people[mine])}
-    return figures
-
-
-def _levels(cells: Sequence[str]) -> list[str]:
-    """Return each cell's subgroup. Case is ignored, and a column of many different numbers is binned by quartile."""
-    try:
-        numbers = {cell: tables.number(cell) for cell in set(cells) - {""}}
-    except ValueError:
-        numbers = {}
-    if len(numbers) > 8 and all(map(math.isfinite, numbers.values())):
-        ranked = np.sort([numbers[cell] for cell in cells if cell])
-        edges = np.quantile(ranked, [0.25, 0.5, 0.75])
-        quarter = np.searchsorted(edges, ranked)
-        names = {at: f"{ranked[quarter == at][0]:g} to {ranked[quarter == at][-1]:g}" for at in set(quarter)}
-        return [names[np.searchsorted(edges, numbers[cell])] if cell else _NOT_GIVEN for cell in cells]
-    spelling = {"": _NOT_GIVEN}
-    return [spelling.setdefault(cell.casefold(), cell) for cell in cells]
+def of_subgroup(scored: ScoredZones, people: np.ndarray, mine: np.ndarray) -> dict[str, Any]:
+    """Return the metrics of the masked scans, without those of single zones."""
+    columns = {name: getattr(scored, name)[mine] for name in ("labels", "probabilities", "screened")}
+    metrics = with_intervals(replace(scored, **columns), people[mine])
+    return {key: metric for key, metric in metrics.items() if key != "zones"} | {"people": len(set(people[mine]))}
 
 
 def threat_areas_cm2(scan_url: str) -> np.ndarray:
@@ -83,7 +58,7 @@ def threat_areas_cm2(scan_url: str) -> np.ndarray:
     return areas
 
 
-def by_size(scored: ScoredZones, simulated: Sequence[str | None]) -> dict[str, dict[str, Any]]:
+def by_size(scored: ScoredZones, simulated: Sequence[str | None], people: np.ndarray) -> dict[str, dict[str, Any]]:
     """Return the detection rate for each class of size, or an empty dict if no threat's size is known.
 
     `simulated` holds the URL of each simulated scan, and None for each other scan.
@@ -92,5 +67,5 @@ def by_size(scored: ScoredZones, simulated: Sequence[str | None]) -> dict[str, d
     if urls:
         areas[[bool(url) for url in simulated]] = storage.each(threat_areas_cm2, urls, urls[0])
     known = scored.labels & scored.screened[:, None] & np.isfinite(areas)
-    found = scored.probabilities[known] >= scored.threshold
+    found = Rate(scored.levels[known] >= scored.threshold, people[np.nonzero(known)[0]])
     return found_by_size(found, areas[known], SIZES_CM2) if known.any() else {}

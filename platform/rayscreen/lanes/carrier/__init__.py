@@ -31,6 +31,8 @@ LANE = Lane(
     },
     evaluate=Lazy(f"{__name__}.evaluation:evaluate"),
     calibrate=Lazy(f"{__name__}.evaluation:calibrate"),
+    judge=Lazy(f"{__name__}.evaluation:judge"),
+    label=Lazy("rayscreen.detection.labelling:label"),
     simulate=Lazy(f"{__name__}.simulator.data_set:simulate_carrier"),
     check=Lazy(f"{__name__}.check:check"),
     score=Lazy(f"{__name__}.evaluation:score"),

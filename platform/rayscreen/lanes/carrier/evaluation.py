@@ -11,16 +11,19 @@ import numpy as np
 from rayscreen import boxes
 from rayscreen.artifacts.folder import ModelFolder
 from rayscreen.artifacts.runtime import Networks
+from rayscreen.detection import cases, scoring
 from rayscreen.detection.data.duplicates import digest
 from rayscreen.detection.data.sets import Labelled, clear_images, labelled_images, merged
-from rayscreen.detection.evaluation import Audit, calibrate_on, evaluate_boxes, score_boxes
+from rayscreen.detection.evaluation import Audit, calibrate_on, evaluate_boxes, judge_on, measure, score_boxes
 from rayscreen.engine.calibration import Recalibrated, Target
 from rayscreen.engine.executor import Executor
+from rayscreen.engine.judging import Judgement
 from rayscreen.engine.outcomes import Evaluation, Omissions
 from rayscreen.engine.reporting import claim_report, write_report
 from rayscreen.errors import InputError, Problem, refuse_options, some
 from rayscreen.evaluation.summary import Summary, provenance
 from rayscreen.io import storage
+from rayscreen.io.annotations.reading import has_boxes
 from rayscreen.io.tables import has_columns
 from rayscreen.lanes.carrier import baselines
 from rayscreen.lanes.carrier.association.scorer import Scorer
@@ -80,6 +83,13 @@ def calibrate(
     return calibrate_on(screener, _labelled(data, clear, classes), target, executor)
 
 
+def judge(
+    screener: CarrierScreener, data: str, executor: Executor, *, clear: Sequence[str] = (), classes: Sequence[str] = ()
+) -> Judgement:
+    """Return the firearm detector's scores, on images with boxes or on a table of pairs."""
+    return judge_on(screener, _labelled(data, clear, classes), executor)
+
+
 def score(truth: str, predictions: str, threshold: float, **options: Any) -> Evaluation | None:
     """Measure scores of pairs, or boxes against the objects in a table of pairs. Return None for anything else."""
     if storage.suffix(predictions) in (".json", ".jsonl"):
@@ -121,9 +131,9 @@ def _evaluate_pairs(
     scorer = Scorer(screener.networks if screener else Networks(model))
     if scorer.association.sees_pixels and not present:
         raise InputError(f"this model needs the photos, and there is no {found.photos[0].url}", data)
-    judge = partial(_judge, scorer, screener, present)
+    work = partial(_judge, scorer, screener, present)
     urls = [model.card_url, *(photo.url for photo in found.photos)]
-    judged = list(executor.map("Scoring", lambda: judge, found.photos, reads=urls))
+    judged = list(executor.map("Scoring", lambda: work, found.photos, reads=urls))
 
     scored, seen = ScoredPairs(found.photos, [outcome.scores for outcome in judged]), set(card.data["digests"])
     metrics = scored.metrics(poses) | {
@@ -136,17 +146,35 @@ def _evaluate_pairs(
         metrics["ap_hold_true_boxes"] = metrics["ap_hold"]
         metrics |= {"ap_hold": ap_hold(found.photos, detected), "ap_hold_on": "detected pairs"}
     omissions = Omissions([outcome.problem for outcome in judged if outcome.problem], problems=found.problems)
-    evaluation = Evaluation(
-        metrics, Summary(headlines(metrics), provenance(card, metrics, "photos")), omissions, scored.rows
-    )
+    lines, browsed = headlines(metrics), list(scored.wrong())
+    if firearms := screener and _firearms(screener, data, found, executor):
+        metrics["firearms"] = firearms.metrics()
+        lines |= {f"Firearms: {title}": text for title, text in scoring.headlines(metrics["firearms"]).items()}
+        browsed += cases.cases(firearms)
+    summary = Summary(lines, provenance(card, metrics, "photos"))
+    evaluation = Evaluation(metrics, summary, omissions, scored.rows, browsed.copy)
     if out:
         from rayscreen.lanes.carrier.report import sections  # Matplotlib takes a second to import
 
-        write_report(out, evaluation, f"Carriers with {card.id}", sections(card, scored, detected, metrics), _TREATMENT)
+        title, shown = f"Carriers with {card.id}", sections(card, scored, detected, metrics)
+        write_report(out, evaluation, title, shown, _TREATMENT, firearms.judged if firearms else None, cases.picture_of)
         write_pairs(storage.join(out, "predictions.csv"), scored.predictions(), "score")
         if detected is not None:
             write_pairs(storage.join(out, "detected.csv"), detected, "score")
     return evaluation
+
+
+def _firearms(
+    screener: CarrierScreener, data: str, pairs: PairSet, executor: Executor
+) -> scoring.ScoredDetections | None:
+    """Return the detector's results on the folder's boxes, or else on the pairs' objects; None if it knows no class.
+
+    Boxes come first, since pairs leave out the photos that have no firearm.
+    """
+    images = _labelled(data if storage.is_folder(data) and has_boxes(data) else pairs.url, (), ())
+    if {name.casefold() for name in screener.classes}.isdisjoint(map(str.casefold, images.labels())):
+        return None
+    return measure(screener, images, executor).grouped()
 
 
 def _poses(found: PairSet, keypoints: str | None) -> baselines.Poses | None:
@@ -216,5 +244,9 @@ def _score_pairs(truth: str, predictions: str, threshold: float, keypoints: str 
     metrics = {"accuracy": None, "photos": len(scores)} if missing else filled.metrics(_poses(found, keypoints))
     metrics |= {"ap_hold": ap_hold(found.photos, pairs), "ap_hold_on": "detected pairs" if detections else "true boxes"}
     return Evaluation(
-        metrics, Summary(headlines(metrics)), Omissions(problems=found.problems, unlabelled=strangers), filled.rows
+        metrics,
+        Summary(headlines(metrics)),
+        Omissions(problems=found.problems, unlabelled=strangers),
+        filled.rows,
+        filled.wrong,
     )

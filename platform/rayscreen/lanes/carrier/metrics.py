@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from rayscreen import boxes
-from rayscreen.evaluation.metrics import rate
-from rayscreen.evaluation.summary import decimal, percent
+from rayscreen.evaluation.cases import Case
+from rayscreen.evaluation.judged import Rate, rates_with_intervals
+from rayscreen.evaluation.summary import decimal, figure, percent
 from rayscreen.lanes.carrier import baselines
 from rayscreen.lanes.carrier.pairs import Pair, Photo
 
@@ -45,13 +46,15 @@ def ap_hold(photos: Sequence[Photo], predictions: Iterable[Pair]) -> float | Non
     return float(np.mean([precision[recall >= level - 1e-9].max(initial=0) for level in np.arange(11) / 10]))
 
 
-def _rates(truth: np.ndarray, verdicts: np.ndarray, judged: np.ndarray) -> dict[str, Any]:
-    right = (verdicts == truth) & judged
+def _rates(truth: np.ndarray, verdicts: np.ndarray, judged: np.ndarray, photos: np.ndarray) -> dict[str, Any]:
+    right, claimed = (verdicts == truth) & judged, verdicts & judged
     return {
-        "accuracy": rate(right),
+        **rates_with_intervals(
+            accuracy=Rate(right, photos),
+            recall=Rate(right[truth], photos[truth]),
+            precision=Rate(truth[claimed], photos[claimed]),
+        ),
         "errors": int((~right).sum()),
-        "recall": rate(right[truth]),
-        "precision": rate(truth[verdicts & judged]),
         "pairs": len(truth),
         "held": int(truth.sum()),
     }
@@ -80,22 +83,32 @@ class ScoredPairs:
             boxed = {"image": pair.image, "person_box": pair.person, "box": pair.object, "label": pair.name}
             yield boxed | {"carried": carried, "score": pair.value}
 
+    def wrong(self) -> Iterator[Case]:
+        """Yield a case for each pair that is judged wrongly. Its truth is the person's box, beside the object's."""
+        urls = {photo.name: photo.url for photo in self.photos}
+        for row in self.rows():
+            if row["carried"] != (row["score"] >= self.threshold):
+                truth, said = ("carried", "not carried") if row["carried"] else ("not carried", "carried")
+                outcome = truth, said, row["score"], row["score"], row["person_box"], row["box"], row["label"]
+                yield Case(urls[row["image"]], "wrong pair", *outcome, doubt=abs(row["carried"] - row["score"]))
+
     def metrics(self, poses: baselines.Poses | None = None) -> dict[str, Any]:
         """Return the metrics of the scores and of the baselines. A pair that could not be judged is an error."""
         truth, scores = self.listed(photo.carried == 1 for photo in self.photos), self.listed(self.scores)
         verdicts, judged = scores >= self.threshold, np.isfinite(scores)
         names = np.array([pair.name.casefold() for pair in self.predictions()])
-        return _rates(truth, verdicts, judged) | {
+        photos = self.listed(np.full(photo.carried.shape, at) for at, photo in enumerate(self.photos))
+        return _rates(truth, verdicts, judged, photos) | {
             "ap_hold": ap_hold(self.photos, self.predictions()),
             "ap_hold_on": "true boxes",
             "photos": len(self.photos),
             "inconclusive": sum(bool(np.isnan(photo_scores).any()) for photo_scores in self.scores),
             "classes": {
-                name: _rates(truth[names == name], verdicts[names == name], judged[names == name])
+                name: _rates(*(column[names == name] for column in (truth, verdicts, judged, photos)))
                 for name, _ in Counter(names.tolist()).most_common()
             },
             "baselines": {
-                name: _rates(truth, self.listed(map(rule, self.photos)), np.ones(len(truth), bool))
+                name: _rates(truth, self.listed(map(rule, self.photos)), np.ones(len(truth), bool), photos)
                 for name, rule in baselines.rules(poses).items()
             },
         }
@@ -107,10 +120,10 @@ def headlines(metrics: dict[str, Any]) -> dict[str, str]:
     if metrics["accuracy"] is None:
         return lines
     return {
-        "Accuracy on the true boxes": percent(metrics["accuracy"]),
+        "Accuracy on the true boxes": figure(metrics, "accuracy"),
         "Errors": f"{metrics['errors']} of {metrics['pairs']} pairs",
-        "Held pairs found": f"{percent(metrics['recall'])} of {metrics['held']}",
-        "Precision": percent(metrics["precision"]),
+        "Held pairs found, on the true boxes": figure(metrics, "recall"),
+        "Precision on the true boxes": figure(metrics, "precision"),
         **lines,
         **{f"Accuracy of {name}": percent(rates["accuracy"]) for name, rates in metrics["baselines"].items()},
         "Inconclusive photos": f"{metrics['inconclusive']} of {metrics['photos']}",

@@ -9,7 +9,7 @@ from rayscreen.artifacts.card import Card
 from rayscreen.config import from_plain
 from rayscreen.evaluation import report
 from rayscreen.evaluation.report import Section
-from rayscreen.evaluation.summary import percent
+from rayscreen.evaluation.summary import figure
 from rayscreen.lanes.carrier.association.scorer import PairPreprocessing
 from rayscreen.lanes.carrier.metrics import ScoredPairs, hold_curve
 from rayscreen.lanes.carrier.pairs import Pair
@@ -34,13 +34,13 @@ def sections(
             rates["pairs"],
             rates["held"],
             rates["errors"],
-            *(percent(rates[key]) for key in ("accuracy", "recall", "precision")),
+            *(figure(rates, key) for key in ("accuracy", "recall", "precision")),
         )
 
     header = ("Pairs", "Held", "Errors", "Accuracy", "Recall", "Precision")
     rules = [row(_RULES[name], rates) for name, rates in metrics["baselines"].items()]
     classes = [row(name, rates) for name, rates in list(metrics["classes"].items())[:_MOST_CLASSES]]
-    figure, (curve, roc) = report.panels(2)
+    chart, (curve, roc) = report.panels(2)
     for label, pairs in (("true boxes", scored.predictions()), ("detected pairs", detected)):
         if pairs is not None:
             curve.plot(*hold_curve(scored.photos, pairs), label=label)
@@ -62,7 +62,7 @@ def sections(
             "The commonest. The model is told only an object's group.",
             table=[("Object", *header), *classes],
         ),
-        Section("Precision and recall", "A detected pair scores its firearm's score times its association.", figure),
+        Section("Precision and recall", "A detected pair scores its firearm's score times its association.", chart),
         Section(
             "Training and validation curves",
             f"The {association.architecture} network, on {seen}.",

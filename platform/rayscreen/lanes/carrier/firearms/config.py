@@ -1,17 +1,32 @@
 """Settings of `train firearm`."""
 
-from rayscreen.detection.config import Augmentation, DetectorConfig, as_transformer
+from rayscreen.detection.config import FAST_BACKBONE, FAST_WEIGHTS, Augmentation, DetectorConfig, as_transformer
 from rayscreen.training.schedule import Schedule
 
 PRESETS = {
     "fast": DetectorConfig(
         architecture="fast",
-        backbone="resnet18",
-        weights="timm/resnet18.a1_in1k",
+        backbone=FAST_BACKBONE,
+        weights=FAST_WEIGHTS,
         size=352,
-        schedule=Schedule(epochs=12, batch_size=8, learning_rate=1e-3, weight_decay=0.05),
+        schedule=Schedule(
+            epochs=10,
+            batch_size=24,
+            learning_rate=2e-3,
+            weight_decay=0.05,
+            learning_rate_scales={"backbone": 0.5},
+            optimizer="muon",
+        ),
         augmentation=Augmentation(
-            crop=192, crops_per_image=16, zoom=1.8, turned=0.5, turn_degrees=45, colour=1, pasted=0.5, most_crops=10_000
+            crop=128,
+            crops_per_image=16,
+            zoom=1.8,
+            turned=0.5,
+            turn_degrees=45,
+            colour=1,
+            pasted=0.8,
+            most_crops=10_000,
+            longest=112,
         ),
         clear_share=0.35,
         false_alarm_rate=0.03,  # on the few dozen clear photos that set it, 0.05 often ends above a tenth

@@ -20,9 +20,14 @@ class PhotoPreprocessor:
 
     size: int  # the side of a square of that area
     largest: float = math.inf  # the side of a square as large as all but a tenth of the training photos
-    coarser: float | None = None  # the zoom of one more view, for firearms longer than a training crop
+    coarser: float | None = None  # the zoom from one view to the next, for firearms longer than training showed
+    levels: int = 1  # of those coarser views
 
     pad_value: ClassVar[float] = 0.45
+
+    @property
+    def coarser_zooms(self) -> tuple[float, ...]:
+        return tuple(self.coarser**level for level in range(1, self.levels + 1)) if self.coarser else ()
 
     def view(self, pixels: np.ndarray, finer: float = 1.0) -> View:
         zoom = min(self.size / math.sqrt(pixels.shape[0] * pixels.shape[1]), _MOST_ZOOM)
@@ -35,7 +40,7 @@ class PhotoPreprocessor:
         """
         excess = math.sqrt(pixels.shape[0] * pixels.shape[1]) / max(self.largest, self.size)
         steps = math.floor(math.log(max(excess, 1), _STEP))
-        zooms = [_STEP**step for step in range(steps + 1)] + ([self.coarser] if self.coarser else [])
+        zooms = [_STEP**step for step in range(steps + 1)] + list(self.coarser_zooms)
         return [self.view(pixels, zoom) for zoom in zooms]
 
     def as_light(self, pixels: np.ndarray) -> np.ndarray:

@@ -16,15 +16,21 @@ from rayscreen.lanes import LANES, methods
 # The types that the functions return, with the members to show. None shows all the public ones.
 RETURNED_TYPES = {
     "screening.screener.Screener": ["screen", "screen_many"],
+    "detection.screener.DetectionScreener": ["screen_views"],
     "screening.results.Result": None,
     "screening.results.ModelRef": None,
     "screening.results.Finding": None,
     "screening.results.BoxFinding": None,
+    "screening.results.ViewFinding": None,
     "screening.results.CarrierFinding": None,
     "lanes.body.findings.ZoneFinding": None,
     "engine.screening.Screened": None,
     "engine.outcomes.Trained": None,
     "engine.outcomes.Evaluation": None,
+    "engine.judging.Comparison": None,
+    "engine.judging.Acceptance": None,
+    "engine.labelling.PreLabelled": None,
+    "engine.tuning.Tuned": None,
     "engine.outcomes.Checked": None,
     "engine.outcomes.Omissions": None,
     "errors.Problem": None,
@@ -45,7 +51,8 @@ def cli_page() -> Iterator[str]:
     from rayscreen.cli.main import create_app
 
     app = create_app()
-    app["train"].default_parameter = app.default_parameter  # Otherwise Cyclopts lists negative flags that do not exist.
+    for name in ("train", "tune"):  # Otherwise Cyclopts lists negative flags that do not exist.
+        app[name].default_parameter = app.default_parameter
     text = app.generate_docs()
     yield "# Command line"
     yield text[text.index("**Commands**") :]  # The site has its own table of contents.

@@ -86,7 +86,7 @@ def supplies(small_data, models, other_photos):
         "test-bags new-bags site-bags images": link(bags / "test"),
         "test-clear site-clear": link(bags / "clear_test"),
         "predictions.json": by("screen", models["baggage"], bags / "test", "--out", "{}"),
-        "bag-model": link(models["baggage"]),
+        "bag-model new-model": link(models["baggage"]),
         "photos firearm-photos": link(photos),
         "ordinary-photos": lambda path: shutil.copytree(other_photos / "images", path, ignore=_all_but_unarmed),
         "pairs.csv test-pairs.csv": pairs,
@@ -116,7 +116,7 @@ def _outputs(words):
     """The names that a command writes to."""
     if "--print-config" in words:
         return set()
-    at = {"simulate": 2, "preprocess": 2, "train": 3, "calibrate": 3}.get(words[0])
+    at = {"simulate": 2, "preprocess": 2, "train": 3, "calibrate": 3, "label": 3}.get(words[0])
     options = {name for option, name in pairwise(words) if option in ("--out", "--pictures", "--picture")}
     return options | ({words[at]} if at else set())
 

@@ -14,8 +14,10 @@ from pathlib import Path
 import numpy as np
 
 from common import print_table, rayscreen, train_here, trials, verdict
+from rayscreen import load
 from rayscreen.detection.data.sets import labelled_images
-from rayscreen.detection.evaluation import measure, open_detector
+from rayscreen.detection.evaluation import measure
+from rayscreen.engine.local import LOCAL
 from rayscreen.evaluation.calibration import threshold_for
 from rayscreen.lanes.baggage.config import PRESETS
 
@@ -43,8 +45,8 @@ def on_simulator(work: Path, variant: str, seed: int) -> dict:
     bags = work / f"bags{seed}"
     changes = settings(variant, seed, 0.8 * BAGS) | {"validation_share": 0.2, "clear_validation_share": 0.05}
     model = train_here("baggage", bags, work / f"simulator-{variant}-{seed}", "fast", changes)
-    screener = open_detector(model.url)
-    scored = measure(screener, labelled_images(str(bags))).scored
+    screener = load(model.url)
+    scored = measure(screener, labelled_images(str(bags)), LOCAL).scored
     threshold = threshold_for(scored.image_scores[scored.clear], FALSE_ALARMS)
     metrics = replace(scored, threshold=threshold).metrics()
     return {

@@ -32,7 +32,7 @@ def site(bags, tmp_path_factory):
 @pytest.mark.parametrize("seed", range(4))
 def test_recolouring_gives_the_wanted_moments_and_leaves_the_belt_white(seed):
     rng = np.random.default_rng(seed)
-    first, second = (1 - (0.15 + 0.15 * rng.random((64, 64, 3))) @ (np.eye(3) + rng.random((3, 3)) / 3) for _ in "ab")
+    first, second = (1 - (0.1 + 0.4 * rng.random((64, 64, 3))) @ (np.eye(3) + rng.random((3, 3)) / 6) for _ in "ab")
     first[:8] = 1
     own, wanted = (colour_moments(View(pixels.astype("f4"), 1), 1) for pixels in (first, second))
     changed = recoloured(first.astype("f4"), own, wanted, 1)

@@ -62,7 +62,12 @@ def lab(tmp_path_factory):
             ],
             check=True,
         )
-        weights(offline / "weights", "timm/mobilenetv2_100.ra_in1k", "timm/mobilenetv3_large_100.ra_in1k", "facebook/dinov2-small")
+        weights(
+            offline / "weights",
+            "timm/mobilenetv2_100.ra_in1k",
+            "timm/mobilenetv3_large_100.ra_in1k",
+            "facebook/dinov2-small",
+        )
         settings = s3.settings() | {"RAY_OVERRIDE_RESOURCES": json.dumps({"CPU": 1})}
         (laptop.home / "cluster/site.env").write_text("".join(f"{key}='{it}'\n" for key, it in settings.items()))
         for node in nodes:

@@ -71,8 +71,8 @@ def test_accept_passes_or_fails_on_exact_bounds_and_copies_prove_nothing(cli, ba
     copies = shutil.copytree(bags / "clear_test", tmp_path / "copies")
     arguments = (bags / "test", "--clear", bags / "clear_test", "--clear", copies, "--pd", 0.999)
     hard = cli("accept", bag_model, *arguments, "--pfa", (hits / trials + easy["pfa"][1]) / 2, status=4)
-    words = " ".join(hard.out.split())
-    assert f"{hits} of 40" in words and "it needs" in words and "not met" in words and "Not accepted" in words
+    assert all(words in hard.out for words in (f"{hits} of 40", "not shown", "not met", "Not accepted"))
+    assert "more threat-free inputs." in hard.err and "falls short" in hard.err
     assert "40 inputs are copies" in hard.err and "simulated" in hard.err
 
 

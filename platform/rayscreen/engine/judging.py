@@ -14,7 +14,7 @@ from rayscreen.engine.outcomes import Omissions
 from rayscreen.engine.recognising import is_comparison
 from rayscreen.errors import InputError, require, some
 from rayscreen.evaluation import comparison
-from rayscreen.evaluation.acceptance import Proof, proofs
+from rayscreen.evaluation.acceptance import proofs
 from rayscreen.evaluation.judged import Judged
 from rayscreen.evaluation.summary import Summary, figure, percent
 from rayscreen.io import storage
@@ -187,17 +187,13 @@ def accept(card: Card, judgement: Judgement, required: Requirements, data: str) 
     if metrics["repeated"]:
         notices.append(f"{metrics['repeated']} inputs are copies of others, and do not count again.")
     table: list[Sequence[object]] = [("Rate", "Seen", "95% bound", "Required", "Result")]
-    table += [_line(title, proof, "at least", "threats") for title, proof in lines.items()]
-    table.append(_line("Threat-free inputs stopped", pfa, "at most", "threat-free inputs"))
+    for title, proof in (lines | {"Threat-free stopped": pfa}).items():
+        low, high = map(percent, proof.bounds)
+        bound, things = (f"under {high}", "threat-free inputs") if proof is pfa else (f"over {low}", "threats")
+        result = "shown" if proof.passed else "not met" if proof.more_needed is None else "not shown"
+        table.append((title, f"{proof.hits} of {proof.trials}", bound, percent(proof.required), result))
+        if proof.more_needed:
+            notices.append(f"{title}: at this rate, the proof needs {proof.more_needed:,} more {things}.")
+        elif not proof.passed:
+            notices.append(f"{title}: the rate itself falls short, so more {things} at this rate cannot prove it.")
     return Acceptance(passed, metrics, table, notices, judgement.omissions)
-
-
-def _line(title: str, proof: Proof, relation: str, things: str) -> Sequence[object]:
-    if proof.passed:
-        result = "shown"
-    elif proof.more_needed is None:
-        result = f"not met, and more {things} at this rate cannot show it"
-    else:
-        result = f"not shown; it needs {proof.more_needed:,} more {things}"
-    bound = proof.bounds[0] if relation == "at least" else proof.bounds[1]
-    return title, f"{proof.hits} of {proof.trials}", f"{relation} {percent(bound)}", percent(proof.required), result

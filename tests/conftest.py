@@ -136,7 +136,7 @@ def _small(folder: Path, **changes: object) -> Path:
         pretrained_weights("timm/mobilenetv3_large_100.ra_in1k", {})
     except InputError as error:
         unavailable(f"the pretrained backbone: {error}")
-    settings = {"size": 176, "augmentation": {"crop": 96, "crops_per_image": 20, "turned": 0}, "validation_share": 0.2}
+    settings = {"size": 176, "validation_share": 0.2}
     (folder / "small.yaml").write_text(json.dumps(settings | changes))
     return folder / "small.yaml"
 
@@ -152,7 +152,8 @@ def bag_model(bags, once) -> Path:
     """The paper's whole method with projection, trained through the command line."""
 
     def make(folder):
-        config = _small(folder, method="instance_image", projection=True)
+        augmentation = {"crop": 96, "crops_per_image": 14, "turned": 0}
+        config = _small(folder, method="instance_image", projection=True, augmentation=augmentation)
         done = rayscreen("train", "baggage", bags, folder / "model", "--config", config, "--epochs", 3)
         assert done.stderr.count(", ap50 ") == 3, "each epoch is printed once"
 

@@ -56,7 +56,9 @@ def test_no_split_parts_a_bags_views(seed):
     assert held.any() and set(bags[trained]).isdisjoint(bags[held])
 
 
-def test_a_bag_alarms_if_any_view_does_and_is_clear_only_if_all_are_there_and_clear(cli, bag_model, samples, tmp_path):
+def test_a_bag_alarms_if_any_view_does_and_is_clear_only_if_all_are_there_and_clear(
+    cli, bag_model, samples, tmp_path, monkeypatch
+):
     bags = {"a": "clear alarm", "b": "clear clear", "c": "clear damaged", "d": "clear missing", "e": "alarm damaged"}
     rows, folder = ["image,bag"], tmp_path / "bags"
     folder.mkdir()
@@ -76,6 +78,11 @@ def test_a_bag_alarms_if_any_view_does_and_is_clear_only_if_all_are_there_and_cl
     assert results[0]["findings"][0]["view"] == str(folder / "side-a.jpg") and "side-d.jpg" in results[3]["reason"]
     unread = [entry for entry in json.loads((tmp_path / "a.json").read_text()) if entry["score"] == 1]
     assert [entry["image_id"] for entry in unread] == ["side-c", "side-e"]
+    monkeypatch.chdir(folder)
+    for spelling in (".", "./", "../bags/"):
+        assert [result.decision for result in rayscreen.screen(bag_model, spelling).results] == [
+            result["decision"] for result in results
+        ]
     screener, views = rayscreen.load(bag_model), [folder / "top-a.jpg", folder / "side-a.jpg"]
     result = screener.screen_views(views)
     assert result.decision == "alarm" and result.plot().width == sum(screener.screen(v).plot().width for v in views)

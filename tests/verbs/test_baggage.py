@@ -47,7 +47,7 @@ def few_bags(bags, tmp_path):
 
 def test_evaluate_measures_a_model_that_has_learnt_and_score_agrees(cli, bag_model, bags, tmp_path):
     metrics = json.loads(cli("evaluate", bag_model, bags, "--out", tmp_path, "--json").out)
-    assert metrics["ap50"] > 0.25  # four seeds give 0.29 to 0.33
+    assert metrics["ap50"] > 0.25
     assert (metrics["images"], metrics["clear_images"]) == (80, 40)
     assert metrics["seen_in_training"] == 0 and metrics["simulated_images"] == 80
     assert metrics["audit"]["threats"] == metrics["threats"]

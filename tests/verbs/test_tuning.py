@@ -51,9 +51,10 @@ def test_a_bad_space_is_refused_by_name_before_any_work(space, cause, cli, tmp_p
     assert cause in printed.err and "space.yaml" in printed.err and not (tmp_path / "out").exists()
 
 
-def test_an_mlflow_server_that_is_down_is_named_before_training(tmp_path):
-    done = command("train", "baggage", "nowhere", tmp_path, "--mlflow", f"http://127.0.0.1:{free_port()}", status=2)
-    assert "--mlflow cannot be reached" in done.stderr
+def test_an_mlflow_server_that_is_down_is_named_before_training(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    printed = cli("train", "baggage", "nowhere", tmp_path, "--mlflow", f"http://127.0.0.1:{free_port()}", status=2)
+    assert "--mlflow cannot be reached" in printed.err
 
 
 def test_a_search_stops_poor_trials_early_and_keeps_the_best_model(tmp_path):

@@ -85,9 +85,7 @@ class Evaluation:
 
     def case_rows(self) -> list[dict[str, Any]]:
         """Return a row for each threat and each false alarm, with the labels that the model most doubts first."""
-        threshold = self.metrics.get("firearms", self.metrics).get("threshold", 0.5)
-        rows = (case.row(threshold) for case in sorted(self.cases(), key=lambda case: -case.doubt))
-        return [row for row in rows if row["outcome"]]
+        return [case.row() for case in sorted(self.cases(), key=lambda case: -case.doubt) if case.outcome]
 
     def cases_table(self) -> pa.Table:
         """Return the `case_rows` as a table, as `cases.csv` holds them."""

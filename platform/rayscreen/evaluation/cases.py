@@ -17,6 +17,7 @@ class Case:
     predicted: str | None
     score: float
     level: float  # the score as the threshold sees it, which differs where classes have thresholds of their own
+    alarms: bool  # at the threshold of the evaluation
     box: Box | None = None  # the truth
     predicted_box: Box | None = None
     place: str | None = None  # a body's zone, or the bag that an image is a view of
@@ -25,15 +26,16 @@ class Case:
     inconclusive: bool = False
     traits: Mapping[str, str] = field(default_factory=dict)  # the user's own columns
 
-    def outcome(self, threshold: float) -> str | None:
-        """Return what became of the case at a threshold, or None for a false detection that stays under it."""
+    @property
+    def outcome(self) -> str | None:
+        """Return what became of the case, or None for a false detection that stays under the threshold."""
         if self.kind == "threat":
-            return "found" if self.level >= threshold else "missed"
-        return self.kind if self.kind == "wrong pair" or self.level >= threshold else None
+            return "found" if self.alarms else "missed"
+        return self.kind if self.kind == "wrong pair" or self.alarms else None
 
-    def row(self, threshold: float) -> dict[str, Any]:
+    def row(self) -> dict[str, Any]:
         """Return the case as a flat row. A user's column that has the name of one of its own gets a prefix."""
-        row: dict[str, Any] = {"input": self.input, "outcome": self.outcome(threshold)}
+        row: dict[str, Any] = {"input": self.input, "outcome": self.outcome}
         row |= {name: getattr(self, name) for name in ("label", "predicted", "score", "place", "inconclusive")}
         for prefix, box in (("", self.box), ("predicted_", self.predicted_box)):
             row |= {prefix + corner: box and box[at] for at, corner in enumerate(("x1", "y1", "x2", "y2"))}

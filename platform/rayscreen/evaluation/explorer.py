@@ -22,10 +22,10 @@ def explorer(cases: Sequence[Case], judged: Judged | None, pictures: Pictures) -
     if not cases and not judged:
         return None
     threshold = judged.threshold if judged else 0.5
-    quiet = sorted((case for case in cases if not case.outcome(threshold)), key=lambda case: -case.level)
-    cases = [*(case for case in cases if case.outcome(threshold)), *quiet[:_MOST_QUIET]]
+    quiet = sorted((case for case in cases if not case.outcome), key=lambda case: -case.level)
+    cases = [*(case for case in cases if case.outcome), *quiet[:_MOST_QUIET]]
     doubted = sorted(cases, key=lambda case: -case.doubt)
-    errors = [case for case in doubted if case.outcome(threshold) not in ("found", None)]
+    errors = [case for case in doubted if case.outcome not in ("found", None)]
     near = sorted(cases, key=lambda case: abs(case.level - threshold))
     wanted = list(dict.fromkeys(case.input for case in errors + doubted[:_MOST_DOUBTED] + near[:_MOST_NEAR]))
     shown, by_url = {}, dict[str, dict[str, Any]]()

@@ -31,6 +31,7 @@ def cases(scored: ScoredZones, ids: Sequence[str], table: ZoneTable) -> Iterator
                 THREAT if screened else None,
                 float(scores[zone]),
                 float(levels[zone]),
+                bool(levels[zone] >= scored.threshold),
                 *((box, None) if labels[zone] else (None, box)),
                 place=f"zone {zone + 1} ({ZONE_NAMES[zone]})",
                 doubt=doubt,

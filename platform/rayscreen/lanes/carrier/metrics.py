@@ -89,7 +89,8 @@ class ScoredPairs:
         for row in self.rows():
             if row["carried"] != (row["score"] >= self.threshold):
                 truth, said = ("carried", "not carried") if row["carried"] else ("not carried", "carried")
-                outcome = truth, said, row["score"], row["score"], row["person_box"], row["box"], row["label"]
+                place = f"{row['label']} (dashed box) and person (solid box)"
+                outcome = truth, said, row["score"], row["score"], False, row["person_box"], row["box"], place
                 yield Case(urls[row["image"]], "wrong pair", *outcome, doubt=abs(row["carried"] - row["score"]))
 
     def metrics(self, poses: baselines.Poses | None = None) -> dict[str, Any]:

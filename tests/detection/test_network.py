@@ -1,10 +1,18 @@
+import copy
+
 import numpy as np
 import pytest
+import timm
 import torch
 
+from rayscreen import boxes
+from rayscreen.config import override
 from rayscreen.detection.data.crops import Objects, warp
-from rayscreen.detection.data.examples import Example
+from rayscreen.detection.data.examples import FINER, Example
+from rayscreen.detection.models.local_context import localise
 from rayscreen.detection.models.orientation import Aligner
+from rayscreen.lanes.carrier.firearms.config import PRESETS
+from rayscreen.lanes.carrier.firearms.recipe import PhotoCropper
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -34,3 +42,38 @@ def test_a_region_is_turned_so_that_its_object_lies_level(degrees, bar):
     pooled[bar] = 1
     upright = Aligner(1, 5)(pooled[None, None], torch.tensor([float(degrees)]))[0][0, 0]
     assert upright[2].min() > 0.49 and upright[[0, 4]].max() < 0.01
+
+
+def test_local_excitation_trains_as_timms_does_and_then_sees_only_its_surroundings():
+    torch.manual_seed(0)
+    plain = timm.create_model("mobilenetv3_small_100", features_only=True, out_indices=(-1,))
+    localise(local := copy.deepcopy(plain), 160)
+    crops = torch.randn(4, 3, 160, 160)
+    for _ in range(30):  # so that the running statistics settle
+        trained = [backbone(crops)[0] for backbone in (plain, local)]
+    assert torch.equal(*trained) and list(plain.state_dict()) == list(local.state_dict())
+    belt, other_bag = torch.randn(1, 3, 64, 2560), torch.zeros(1, 3, 64, 2560)
+    other_bag[..., -320:] = 3
+    changes = [(net.eval()(belt)[0] - net(belt + other_bag)[0])[..., :2].abs().max() for net in (plain, local)]
+    assert changes[0] > 1e-3 and changes[1] < 1e-6
+
+
+@pytest.mark.parametrize("length", [30, 100, 400])
+def test_scale_normalised_crops_shrink_long_objects_but_never_make_short_ones_vanish(length, tmp_path):
+    (tmp_path / "a").write_bytes(bytes(600 * 600 * 3))
+    box = FINER * np.array([[20.0, 20, 20 + length, 20 + length / 2]])
+    example = Example(str(tmp_path / "a"), (600, 600, 3), "uint8", 255, box, np.zeros(1, int), np.zeros(1), False)
+    cropper = PhotoCropper([example], ["gun"], override(PRESETS["fast"], {"augmentation": {"turned": 0}}))
+    crops = [cropper.cut(example, np.random.default_rng(seed)) for seed in range(200)]
+    lengths = np.array([boxes.sides(crop.objects.xyxy[0, 0]).max() for crop in crops])
+    longest = cropper.settings.longest
+    assert lengths.max() < 1.2 * longest and 14 < lengths.min() < 0.4 * longest
+
+
+@pytest.mark.parametrize("zoom", [0.1, 0.3])
+def test_a_strongly_shrunk_crop_is_in_place_and_does_not_alias(zoom):
+    pixels = np.zeros((400, 400, 3), np.uint8)
+    pixels[100:300, 100:300:2] = 200
+    small = warp(pixels, np.array([[zoom, 0, 0], [0, zoom, 0]]), (round(400 * zoom),) * 2, 0)[..., 0]
+    inner, centre = small[round(120 * zoom) : round(280 * zoom), round(120 * zoom) : round(280 * zoom)], 200 * zoom
+    assert np.ptp(inner) <= 10 and np.argwhere(small > 50).mean(axis=0) + 0.5 == pytest.approx([centre] * 2, abs=0.6)

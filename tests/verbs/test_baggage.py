@@ -214,11 +214,13 @@ def test_training_keeps_copies_together_and_resumes_and_fine_tunes(cli, few_bags
 
 def test_a_narrow_detector_trains_is_rebuilt_and_passes_its_width_on(cli, encoder, few_bags, tmp_path):
     settings = {"size": 128, "augmentation": {"crop": 64, "crops_per_image": 2}, "int8": False}
-    for name, width, options in (("narrow", 0.5, ()), ("tuned", 1, ("--from", tmp_path / "narrow"))):
-        (config := tmp_path / "width.yaml").write_text(json.dumps(settings | {"width": width}))
+    narrow = {"backbone": "resnet18", "weights": "timm/resnet18.a1_in1k", "width": 0.5, "int8": True}
+    for name, own, options in (("narrow", narrow, ()), ("tuned", {}, ("--from", tmp_path / "narrow"))):
+        (config := tmp_path / "width.yaml").write_text(json.dumps(settings | own))
         cli("train", "baggage", few_bags, tmp_path / name, "--config", config, "--epochs", 1, *options)
     screener, bag = rayscreen.load(tmp_path / "tuned"), next(few_bags.glob("*.jpg"))
     weights = tensors_of(screener.model.part("detector"))
+    assert "ap50_lost_to_int8" in ModelFolder.open(tmp_path / "narrow").card.preprocessing
     assert len(weights["trunk.backbone.layer4.1.conv1.weight"]) == 256
     (exported,) = screener.detect([bag])
     screener.prepare("detect", "cpu")

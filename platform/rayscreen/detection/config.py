@@ -68,6 +68,7 @@ class DetectorConfig:
     clear_validation_share: float = 0.25
     width: float = 1.0  # the share of channels kept inside each basic block of a ResNet; other backbones have none
     int8: bool = True  # export in 8-bit integers, if that costs under 0.01 of AP50
+    local_context: bool = False  # a backbone's squeeze-and-excitation sees a crop's area, and not the whole image
     self_training: SelfTraining = SelfTraining()  # with --unlabelled
 
     def __post_init__(self) -> None:

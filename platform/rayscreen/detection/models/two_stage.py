@@ -10,7 +10,7 @@ from torchvision.models.detection._utils import BalancedPositiveNegativeSampler,
 from torchvision.models.detection.rpn import RPNHead
 from torchvision.ops import box_area, box_iou, nms, roi_align
 
-from rayscreen.detection.models import backbones, channel_pruning, pooling
+from rayscreen.detection.models import backbones, channel_pruning, local_context, pooling
 from rayscreen.detection.models.detector import (
     STRIDE,
     Blueprint,
@@ -76,6 +76,8 @@ class TwoStageDetector(Detector):
         config = blueprint.config
         backbone = backbones.create(config.backbone, config.weights)
         channel_pruning.narrow(backbone, config.width, blueprint.choices)
+        if config.local_context:
+            local_context.localise(backbone, config.augmentation.crop)
         if blueprint.pretrained:
             backbones.freeze_early_stages(backbone)
         self.trunk, self.num_rpn_classes = self.trunk_type(backbone), rpn_classes

@@ -10,7 +10,7 @@ PRESETS = {
         weights=FAST_WEIGHTS,
         size=352,
         schedule=Schedule(
-            epochs=10,
+            epochs=7,
             batch_size=24,
             learning_rate=2e-3,
             weight_decay=0.05,
@@ -30,6 +30,8 @@ PRESETS = {
         ),
         clear_share=0.35,
         false_alarm_rate=0.03,  # on the few dozen clear photos that set it, 0.05 often ends above a tenth
+        int8=False,
+        local_context=True,
     ),
     "paper": DetectorConfig(
         architecture="paper",

@@ -224,8 +224,8 @@ def tune(
         from rayscreen.engine import tuning
 
         run = replace(_run(out, preset, config, overrides, epochs, mlflow), hardware=Hardware(gpu=gpu))
-        described = (space, "space") if isinstance(space, Mapping) else (read_yaml(_text(space)), _text(space))
-        return tuning.tune(_recipe(method, data, options)[0], run, *described, trials, early_stopping)
+        values, where = (space, "space") if isinstance(space, Mapping) else (read_yaml(_text(space)), _text(space))
+        return tuning.tune(_recipe(method, data, options)[0], run, values, where, trials, early_stopping)
 
 
 def training_config(

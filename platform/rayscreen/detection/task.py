@@ -63,7 +63,8 @@ class DetectionTask(Task):
     def __init__(
         self, config: DetectorConfig, classes: tuple[str, ...], cropper: Cropper, held_out: Sequence[Example]
     ) -> None:
-        self.config, self.classes, self.cropper, self.held_out = config, classes, cropper, held_out
+        self.config, self.classes, self.cropper = config, classes, cropper
+        self.held_out = [self._within_reach(example) for example in held_out]
         oriented = any(np.isfinite(example.angles).any() for example in cropper.examples)
         self.blueprint = Blueprint(config, len(classes), cropper.pad_value, oriented, bool(config.weights))
         self.fixed_shapes = self.blueprint.architecture.fixed_shapes
@@ -113,7 +114,7 @@ class DetectionTask(Task):
         burn_in = 0 if self.start else max(round(settings.burn_in * epochs), 1)
         if self.site and settings.share and epochs - epochs_left >= burn_in:
             teacher: Detector = module.get_submodule("average.network").eval()  # type: ignore[assignment]
-            chosen = np.random.default_rng(epochs_left).permutation(len(self.site))[:_MOST_PSEUDO_LABELLED]
+            chosen = np.random.default_rng(epochs_left).permutation(len(self.site))[:_MOST_PSEUDO_LABELLED].tolist()
             labelled = [example for example in self.cropper.examples if not example.unlabelled]
             self.cropper.use(
                 labelled + [pseudo_labelled(self.site[at], teacher, settings, self.zooms) for at in chosen]
@@ -167,6 +168,14 @@ class DetectionTask(Task):
         threats = example.xyxy[(example.classes >= 0) & (example.classes != self.cropper.person)]
         longest = self.config.augmentation.longest or math.inf
         return min(longest * FINER / boxes.sides(threats).max(initial=1), 1)
+
+    def _within_reach(self, example: Example) -> Example:
+        """Return a validation example, with any person who is too large for its one view as a region to ignore."""
+        lengths = boxes.sides(example.xyxy).max(axis=1) * self._validation_zoom(example) / FINER
+        too_large = (example.classes == self.cropper.person) & (
+            lengths > (self.config.augmentation.longest or math.inf)
+        )
+        return replace(example, classes=np.where(too_large, -1, example.classes))
 
     def predict(self, module: nn.Module, batch: Batch) -> Tensor:
         """Return (images, 30, 7) rows of a box, its score, its class and the image's loss. Padding rows score 0."""

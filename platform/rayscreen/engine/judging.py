@@ -85,7 +85,7 @@ def compare(
 
 def _compared(ids: list[str], judgements: list[Judgement], pfa: float | None) -> Comparison:
     models, notices = [judgement.judged for judgement in judgements], judgements[0].caveats()
-    metrics = comparison.side_by_side(ids, models) | {"equal_pfa": None}
+    metrics: dict[str, Any] = comparison.side_by_side(ids, models) | {"equal_pfa": None}
     table = [("Model", "Threshold", "Threats found", "False alarms", "Inconclusive", "p"), *_rows(metrics, "own")]
     rate = models[0].pfa().value if pfa is None else pfa
     if rate is not None and all((judged.clear & judged.reliable).any() for judged in models):
@@ -163,7 +163,7 @@ class Acceptance:
 def accept(card: Card, judgement: Judgement, required: Requirements, data: str) -> Acceptance:
     """Return whether a model's scores prove the required rates. Raise `InputError` if it was trained on the data."""
     judged, notices = judgement.judged, judgement.caveats()
-    if seen := [judged.names[at] for at in np.flatnonzero(judgement.seen)]:
+    if seen := [judged.names[at] for at in np.flatnonzero(judgement.seen).tolist()]:
         cause = f"can prove nothing, since {card.id} or a parent was trained on {len(seen)} of its inputs"
         raise InputError(f"{cause}: {some(seen, 3)}", data)
     pd, pfa, classes = proofs(judged, ~judgement.repeated, required.pd, required.pfa, required.class_pd)

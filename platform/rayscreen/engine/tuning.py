@@ -51,7 +51,7 @@ class _Reporting(LocalExecutor):
 
     def __init__(self, report: Report) -> None:
         self._report, self.epochs = report, 0
-        self.fits: Sequence[Any] = ()  # the last that it was given
+        self.fits: Sequence[Fit] = ()  # the last that it was given
 
     def fit(
         self,
@@ -62,7 +62,7 @@ class _Reporting(LocalExecutor):
         reads: Iterable[str] = (),
         writes: Iterable[str] = (),
     ) -> None:
-        self.fits = fits
+        self.fits = [fit for fit in fits if isinstance(fit, Fit)]
         total = self.epochs + sum(fit.schedule.epochs for fit in self.fits)
 
         def on_progress(done: Progress) -> None:

@@ -13,7 +13,7 @@ from rayscreen.evaluation.judged import Judged, rates_with_intervals
 
 def side_by_side(ids: Sequence[str], models: Sequence[Judged]) -> dict[str, Any]:
     """Return each model's rates, and for each later one the p-values that they equal the first model's."""
-    rows = []
+    rows: list[dict[str, Any]] = []
     for name, judged in zip(ids, models):
         row = {"id": name, "threshold": judged.threshold, "inconclusive": int(judged.inconclusive.sum())}
         row |= rates_with_intervals(pd=judged.pd(), pfa=judged.pfa())

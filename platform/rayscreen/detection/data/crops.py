@@ -198,7 +198,7 @@ class Cropper(ABC):
         pixels = unit_range(pixels, example.white_level)
         if not self.palettes or example.unlabelled or rng.random() >= self.recoloured:
             return pixels
-        return recoloured(pixels, example.moments, self.palettes[rng.integers(len(self.palettes))], self.pad_value)
+        return recoloured(pixels, example.moments, self.palettes[int(rng.integers(len(self.palettes)))], self.pad_value)
 
     def paste(
         self, canvas: np.ndarray, objects: Objects, donors: Sequence[Example], rng: np.random.Generator

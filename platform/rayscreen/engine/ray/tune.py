@@ -78,7 +78,7 @@ def run_trials(
                     trials[chosen["trial"]](ray.tune.report)
 
             halving = _Halving("epochs", "gain", "max", _MOST_EPOCHS, _LEAST_EPOCHS, reduction_factor=2)
-            grid = ray.tune.Tuner(
+            grid: Any = ray.tune.Tuner(
                 ray.tune.with_resources(train, {"cpu": max(share.cpus, 1), "gpu": share.gpus}),
                 param_space={"trial": ray.tune.grid_search(list(range(len(trials))))},
                 tune_config=ray.tune.TuneConfig(scheduler=halving if early_stopping else None, reuse_actors=True),

@@ -55,7 +55,10 @@ def _voc(out: str, images: Sequence[Annotated], names: Sequence[str], descriptio
         found = [Box(label, tuple(box)) for label, box in zip(image.labels, image.xyxy.tolist())]
         document = voc.document(storage.name(image.url), (image.height, image.width), found, description)
         storage.write(storage.join(out, "Annotations", f"{image.id}.xml"), document, durable=False)
-    lists = {"ImageSets/Main/default.txt": [image.id for image in images], "labelmap.txt": [f"{n}:::" for n in names]}
+    lists = {
+        "ImageSets/Main/default.txt": [str(image.id) for image in images],
+        "labelmap.txt": [f"{n}:::" for n in names],
+    }
     for name, lines in lists.items():
         storage.write(storage.join(out, name), "".join(f"{line}\n" for line in lines).encode())
 

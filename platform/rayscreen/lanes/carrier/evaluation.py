@@ -148,8 +148,8 @@ def _evaluate_pairs(
     omissions = Omissions([outcome.problem for outcome in judged if outcome.problem], problems=found.problems)
     lines, browsed = headlines(metrics), list(scored.wrong())
     if firearms := screener and _firearms(screener, data, found, executor):
-        metrics["firearms"] = firearms.metrics()
-        lines |= {f"Firearms: {title}": text for title, text in scoring.headlines(metrics["firearms"]).items()}
+        metrics["firearms"] = rates = firearms.metrics()
+        lines |= {f"Firearms: {title}": text for title, text in scoring.headlines(rates).items()}
         browsed += cases.cases(firearms)
     summary = Summary(lines, provenance(card, metrics, "photos"))
     evaluation = Evaluation(metrics, summary, omissions, scored.rows, browsed.copy)

@@ -20,7 +20,7 @@ from rayscreen.cli.output import (
 from rayscreen.errors import InputError, require
 
 if TYPE_CHECKING:
-    from rayscreen.engine.judging import Acceptance, Comparison
+    from rayscreen.engine.judging import Claim
     from rayscreen.screening.results import Result
 
 
@@ -101,7 +101,7 @@ def accept(model: str, data: str, /, *, class_pd: list[str] | None = None, json:
     return status if acceptance.passed else NOT_ACCEPTED
 
 
-def _print_claim(claim: Comparison | Acceptance, json: bool) -> int:
+def _print_claim(claim: Claim, json: bool) -> int:
     if json:
         print_json(claim.to_json())
     else:

@@ -48,8 +48,8 @@ class Judgement:
 
 
 @dataclass(frozen=True)
-class Comparison:
-    """Several models on the same data. `metrics` has the keys of `compare --json`."""
+class Claim:
+    """What `compare` or `accept` found. `metrics` has the keys of its `--json`."""
 
     metrics: dict[str, Any] = field(repr=False)
     table: list[Sequence[object]] = field(repr=False)  # the figures as text, with a header row
@@ -59,6 +59,10 @@ class Comparison:
     def to_json(self) -> dict[str, Any]:
         """Return the metrics and the omissions."""
         return self.metrics | to_plain(self.omissions)
+
+
+class Comparison(Claim):
+    """Several models on the same data."""
 
     def to_table(self) -> pa.Table:
         """Return a table with a row for each input on which the models differ."""
@@ -145,19 +149,13 @@ class Requirements:
         require(all(0 <= rate < 1 for rate in self.class_pd.values()), "--class-pd takes shares from 0 to under 1")
 
 
-@dataclass(frozen=True)
-class Acceptance:
-    """Whether a model is shown to meet required rates. `metrics` has the keys of `accept --json`."""
+class Acceptance(Claim):
+    """A model's proofs of the required rates."""
 
-    passed: bool
-    metrics: dict[str, Any] = field(repr=False)
-    table: list[Sequence[object]] = field(repr=False)  # the proofs as text, with a header row
-    notices: list[str]
-    omissions: Omissions
-
-    def to_json(self) -> dict[str, Any]:
-        """Return the metrics and the omissions."""
-        return self.metrics | to_plain(self.omissions)
+    @property
+    def passed(self) -> bool:
+        """Return whether every rate is shown."""
+        return self.metrics["passed"]
 
 
 def accept(card: Card, judgement: Judgement, required: Requirements, data: str) -> Acceptance:
@@ -196,4 +194,4 @@ def accept(card: Card, judgement: Judgement, required: Requirements, data: str) 
             notices.append(f"{title}: at this rate, the proof needs {proof.more_needed:,} more {things}.")
         elif not proof.passed:
             notices.append(f"{title}: the rate itself falls short, so more {things} at this rate cannot prove it.")
-    return Acceptance(passed, metrics, table, notices, judgement.omissions)
+    return Acceptance(metrics, table, notices, judgement.omissions)

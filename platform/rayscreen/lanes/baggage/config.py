@@ -32,7 +32,7 @@ PRESETS = {
         backbone=FAST_BACKBONE,
         weights=FAST_WEIGHTS,
         size=352,
-        schedule=Schedule(epochs=5, batch_size=16, learning_rate=2e-3, weight_decay=0.05, optimizer="muon"),
+        schedule=Schedule(epochs=7, batch_size=16, learning_rate=2e-3, weight_decay=0.05, optimizer="muon"),
         augmentation=Augmentation(
             crop=160, crops_per_image=16, zoom=1.6, turned=0.5, turn_degrees=45, colour=1, pasted=0.5
         ),

@@ -1,6 +1,6 @@
 """How many planted label mistakes are among those that a model trained on them most doubts?
 
-    python benchmarks/doubts.py WORK SIXRAY [--epochs 1]
+    python benchmarks/doubts.py WORK SIXRAY [--epochs 1] [--config FILE]
 
 Ten training bags each get a wrong class, lose their box, or get a stray box. WORK becomes a copy of SIXRAY with them.
 """
@@ -45,10 +45,12 @@ def main() -> None:
     for name in ("work", "sixray"):
         parser.add_argument(name, type=Path)
     parser.add_argument("--epochs", type=int)
+    parser.add_argument("--config")
     given = parser.parse_args()
     work = shutil.copytree(given.sixray, given.work, copy_function=shutil.copyfile)
     planted, found = plant(data := work / "train"), set()
-    rayscreen.train("baggage", data, work / "model", clear=work / "clear_train", epochs=given.epochs, executor="local")
+    options = {"clear": work / "clear_train", "config": given.config, "epochs": given.epochs, "executor": "local"}
+    rayscreen.train("baggage", data, work / "model", **options)
     for case in sorted(rayscreen.evaluate(work / "model", data).cases(), key=lambda case: -case.doubt)[:SHOWN]:
         if case.input in planted and boxes.iou(np.array(case.box or case.predicted_box), planted[case.input][1]) > 0.3:
             found.add(case.input)

@@ -18,6 +18,8 @@ from rayscreen.lanes.body.labels import read_labels
 from rayscreen.lanes.carrier.simulator.data_set import simulate_carrier
 from support import json_lines, rayscreen, unavailable
 
+_LIGHT_WEIGHTS = "timm/mobilenetv3_large_100.ra_in1k"
+
 
 @pytest.fixture(scope="session")
 def once(tmp_path_factory):
@@ -131,12 +133,13 @@ def sent_away(monkeypatch):
 
 
 def _small(folder: Path, **changes: object) -> Path:
-    """A detector's settings at a quarter of the pixels, so that it learns in seconds."""
+    """A detector's settings with a light backbone and a quarter of the pixels, so that it learns in seconds."""
     try:
-        pretrained_weights("timm/mobilenetv3_large_100.ra_in1k", {})
+        pretrained_weights(_LIGHT_WEIGHTS, {})
     except InputError as error:
         unavailable(f"the pretrained backbone: {error}")
-    settings = {"size": 176, "validation_share": 0.2}
+    settings = {"backbone": "mobilenetv3_large_100", "weights": _LIGHT_WEIGHTS, "local_context": True, "int8": False}
+    settings |= {"size": 176, "validation_share": 0.2, "schedule": {"optimizer": "muon"}}
     (folder / "small.yaml").write_text(json.dumps(settings | changes))
     return folder / "small.yaml"
 
@@ -187,7 +190,7 @@ def firearm_model(photos, once) -> Path:
 def encoder() -> None:
     try:
         with pretrained_folder("facebook/dinov2-small"):
-            pretrained_weights("timm/mobilenetv3_large_100.ra_in1k", {})
+            pretrained_weights("timm/resnet18.a1_in1k", {})
     except InputError as error:
         unavailable(f"the pretrained encoder: {error}")
 

@@ -25,10 +25,10 @@ def test_the_selftest_joins_two_workers_takes_a_step_and_leaves_nothing(small_da
 
 @pytest.mark.usefixtures("stem", "encoder")
 def test_a_machine_with_a_folder_of_weights_never_asks_the_hub(cli, tmp_path, monkeypatch):
-    cli("weights", tmp_path, "timm/mobilenetv3_large_100.ra_in1k", "facebook/dinov2-small")
+    cli("weights", tmp_path, "timm/resnet18.a1_in1k", "facebook/dinov2-small")
     monkeypatch.setenv(FOLDER_VARIABLE, str(tmp_path))
     monkeypatch.setattr("rayscreen.artifacts.pretrained.huggingface_hub", None)
-    assert pretrained_weights("timm/mobilenetv3_large_100.ra_in1k", {}) == {}
+    assert pretrained_weights("timm/resnet18.a1_in1k", {}) == {}
     with pretrained_folder("facebook/dinov2-small") as folder:
         assert json.loads(storage.read_bytes(f"{folder}/config.json"))["model_type"] == "dinov2"
     with pytest.raises(InputError, match="rayscreen weights FOLDER timm/resnet50"):

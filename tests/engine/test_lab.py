@@ -62,12 +62,8 @@ def lab(tmp_path_factory):
             ],
             check=True,
         )
-        weights(
-            offline / "weights",
-            "timm/mobilenetv2_100.ra_in1k",
-            "timm/mobilenetv3_large_100.ra_in1k",
-            "facebook/dinov2-small",
-        )
+        backbones = ("mobilenetv2_100.ra_in1k", "mobilenetv3_large_100.ra_in1k", "resnet18.a1_in1k")
+        weights(offline / "weights", *(f"timm/{name}" for name in backbones), "facebook/dinov2-small")
         settings = s3.settings() | {"RAY_OVERRIDE_RESOURCES": json.dumps({"CPU": 1})}
         (laptop.home / "cluster/site.env").write_text("".join(f"{key}='{it}'\n" for key, it in settings.items()))
         for node in nodes:

@@ -214,7 +214,7 @@ def test_training_keeps_copies_together_and_resumes_and_fine_tunes(cli, few_bags
 
 def test_a_narrow_detector_trains_is_rebuilt_and_passes_its_width_on(cli, encoder, few_bags, tmp_path):
     settings = {"size": 128, "augmentation": {"crop": 64, "crops_per_image": 2}, "int8": False}
-    narrow = {"backbone": "resnet18", "weights": "timm/resnet18.a1_in1k", "width": 0.5, "int8": True}
+    narrow = {"width": 0.5, "int8": True}
     for name, own, options in (("narrow", narrow, ()), ("tuned", {}, ("--from", tmp_path / "narrow"))):
         (config := tmp_path / "width.yaml").write_text(json.dumps(settings | own))
         cli("train", "baggage", few_bags, tmp_path / name, "--config", config, "--epochs", 1, *options)

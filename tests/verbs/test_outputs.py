@@ -205,7 +205,7 @@ def test_a_model_that_was_killed_as_it_was_written_is_still_ours_and_leaves_no_s
     ("command", "name"),
     [(("simulate", "carrier", "out", "--count", 1), "person_keypoints.json"),
      (("demo", "--out", "out"), "metrics.json"),
-     (("weights", "out", "timm/mobilenetv2_100.ra_in1k"), "timm/mobilenetv2_100.ra_in1k/model.safetensors")],
+     (("weights", "out", "timm/resnet18.a1_in1k"), "timm/resnet18.a1_in1k/model.safetensors")],
 )  # fmt: skip
 def test_the_other_commands_keep_to_the_rule(refused, encoder, command, name):
     put(f"out/{name}")

@@ -9,8 +9,6 @@ from rayscreen.errors import require
 from rayscreen.io.dicos import INTENSITY
 from rayscreen.training.schedule import Schedule
 
-FAST_BACKBONE, FAST_WEIGHTS = "mobilenetv3_large_100", "timm/mobilenetv3_large_100.ra_in1k"
-
 
 @dataclass(frozen=True)
 class Augmentation:

@@ -90,7 +90,7 @@ class DetectorRecipe[Config: DetectorConfig](Recipe[Config]):
             return settings
         self.require_same_network(settings, ("architecture",))
         parent = self.parent.config(DetectorConfig)
-        inherited = {key: getattr(parent, key) for key in ("backbone", "weights", "size")}
+        inherited = {key: getattr(parent, key) for key in ("backbone", "weights", "local_context", "size")}
         settings = self.run.configure({name: replace(preset, **inherited) for name, preset in self.presets.items()})
         self.require_same_network(settings, ("backbone",))
         return replace(settings, width=parent.width)

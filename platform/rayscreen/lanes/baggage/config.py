@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from rayscreen.detection.config import FAST_BACKBONE, FAST_WEIGHTS, Augmentation, DetectorConfig, as_transformer
+from rayscreen.detection.config import Augmentation, DetectorConfig, as_transformer
 from rayscreen.errors import require
 from rayscreen.training.schedule import Schedule
 
@@ -29,17 +29,15 @@ class BaggageConfig(DetectorConfig):
 PRESETS = {
     "fast": BaggageConfig(
         architecture="fast",
-        backbone=FAST_BACKBONE,
-        weights=FAST_WEIGHTS,
+        backbone="resnet18",
+        weights="timm/resnet18.a1_in1k",
         size=352,
-        schedule=Schedule(epochs=7, batch_size=16, learning_rate=2e-3, weight_decay=0.05, optimizer="muon"),
+        schedule=Schedule(epochs=7, batch_size=16, learning_rate=2e-3, weight_decay=0.05),
         augmentation=Augmentation(
             crop=160, crops_per_image=16, zoom=1.6, turned=0.5, turn_degrees=45, colour=1, pasted=0.5
         ),
         clear_share=0.4,
         false_alarm_rate=0.05,
-        int8=False,
-        local_context=True,
         method="naive",
         projection=True,
     ),

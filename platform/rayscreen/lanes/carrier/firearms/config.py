@@ -1,13 +1,13 @@
 """Settings of `train firearm`."""
 
-from rayscreen.detection.config import FAST_BACKBONE, FAST_WEIGHTS, Augmentation, DetectorConfig, as_transformer
+from rayscreen.detection.config import Augmentation, DetectorConfig, as_transformer
 from rayscreen.training.schedule import Schedule
 
 PRESETS = {
     "fast": DetectorConfig(
         architecture="fast",
-        backbone=FAST_BACKBONE,
-        weights=FAST_WEIGHTS,
+        backbone="mobilenetv3_large_100",
+        weights="timm/mobilenetv3_large_100.ra_in1k",
         size=352,
         schedule=Schedule(
             epochs=7,

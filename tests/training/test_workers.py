@@ -18,7 +18,8 @@ KINDS = {
     "pose": [("fast", {})],
     "vpose": [("fast", {}), ("paper", {"channels": 8})],
     "baggage": [("fast", ADAPTIVE), ("paper", ADAPTIVE)],
-    "firearm": [("fast", DETECTOR)],
+    # Shrunk crops are mostly padding, where proposals tie, and rounding would choose among them.
+    "firearm": [("fast", DETECTOR | {"augmentation": {"crop": 64, "longest": None}})],
     "carrier": [("fast", {}), ("paper", {"backbone": "resnet10t", "weights": None, "size": 40})],
 }
 

@@ -52,7 +52,14 @@ def test_evaluate_measures_a_model_that_has_learnt_and_score_agrees(cli, bag_mod
     assert metrics["seen_in_training"] == 0 and metrics["simulated_images"] == 80
     assert metrics["audit"]["threats"] == metrics["threats"]
     page = (tmp_path / "report.html").read_text()
-    for part in ("Shortcut audit", "told apart", "Misses", "False alarms", "are simulated", "Wrongly cleared"):
+    for part in (
+        "Shortcut audit",
+        "told apart",
+        "Misses and false alarms",
+        "Confusion matrix",
+        "are simulated",
+        "Wrongly cleared",
+    ):
         assert part in page
     arguments = ("score", bags / "test", tmp_path / "predictions.json", "--clear", bags / "clear_test")
     scored = json.loads(cli(*arguments, "--threshold", metrics["threshold"], "--json").out)
@@ -129,9 +136,10 @@ def covered(pixels):
         (covered, "did not get through"),
     ],
 )
-def test_input_unlike_the_training_data_is_never_clear(screener, by_decision, change, reason):
-    result = screener.screen(change(read_picture(by_decision["clear"].input).pixels.copy()))
-    assert reason in result.reason and (result.decision == "inconclusive" or change is covered)
+def test_input_unlike_the_training_data_is_never_clear(bag_model, by_decision, change, reason):
+    quiet = rayscreen.load(bag_model, threshold=1 - 1e-8, allow_simulated=True)  # so that no alarm hides the outcome
+    result = quiet.screen(change(read_picture(by_decision["clear"].input).pixels.copy()))
+    assert reason in result.reason and result.decision == "inconclusive"
 
 
 def test_a_simulated_model_clears_only_simulated_bags(bag_model, by_decision):

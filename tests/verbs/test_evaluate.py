@@ -48,7 +48,8 @@ def test_scans_and_their_store_give_the_same_figures_with_inconclusives_counted(
     assert from_scans == from_store and "were in the training data" in printed[0].err
     assert (from_scans["scans"], from_scans["inconclusive"], len(from_scans["without_scan"])) == (5, 2, 45)
     report = (tmp_path / "report.html").read_text()
-    assert "<script" not in report and "&lt;script&gt;alert(1)" in report
+    assert re.findall("<script.*?>", report) == ['<script id="data" type="application/json">', '<script type="module">']
+    assert "&lt;script&gt;alert(1)" in report
 
 
 @pytest.mark.parametrize("place", ["s3://gone", "gs://gone", "https://gone.invalid"])

@@ -20,6 +20,7 @@ from rayscreen.engine.outcomes import Evaluation, Omissions
 from rayscreen.engine.reporting import claim_report, write_report
 from rayscreen.engine.trials import under_spoiling
 from rayscreen.errors import InputError, Problem, require, some
+from rayscreen.evaluation.calibration import threshold_for
 from rayscreen.evaluation.evidence import counts_as_evidence, first_copies
 from rayscreen.evaluation.summary import Summary, provenance
 from rayscreen.io import storage
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from rayscreen.evaluation.report import Section
 
 _PREDICTIONS = "predictions.json"
+_MOSTLY = 0.9  # If fewer images are conclusive, they are of another site, for which the envelope will be set anew.
 _TREATMENT = "Detections count whatever the decision. Rates of whole images leave inconclusive images out."
 
 
@@ -193,6 +195,10 @@ def calibrate_on(screener: DetectionScreener, images: Labelled, target: Target, 
     scores = scored.scores(is_evidence)
     require(target.pfa is None or len(scores.clear) > 0, "--pfa needs threat-free images, which --clear names")
     chosen = target.choose(scores, scored.class_scores, "threats", "threat-free images")
+    conclusive = measured.scored.scores(is_evidence).clear
+    if target.pfa and not target.by_class and len(conclusive) > _MOSTLY * len(scores.clear):
+        # The few that were inconclusive may stay so. `evaluate` leaves those out of its rate, which must hold too.
+        chosen = chosen._replace(threshold=max(chosen.threshold, threshold_for(conclusive, target.pfa)))
     scored = replace(scored, threshold=chosen.threshold, class_thresholds=chosen.class_thresholds)
     return Recalibrated(
         chosen,

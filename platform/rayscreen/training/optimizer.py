@@ -61,15 +61,18 @@ class Optimizer(torch.optim.AdamW):
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
-        """Update the weights. Muon's lose their gradients first, so that AdamW passes them over."""
+        """Update the weights. The gradients of Muon's are set aside meanwhile, so that AdamW passes them over."""
         overflowed, scale = (getattr(self, name, None) for name in ("found_inf", "grad_scale"))  # from a GradScaler
         for group in self.param_groups if self._muon and not overflowed else ():
             for weight in group["params"]:
                 if weight.grad is not None and _is_large(weight):
                     self._muon_step(weight, weight.grad if scale is None else weight.grad / scale, group)
-        for weight in filter(_is_large, self._parameters if self._muon else ()):
+        set_aside = {weight: weight.grad for weight in self._parameters if self._muon and _is_large(weight)}
+        for weight in set_aside:
             weight.grad = None
         super().step()
+        for weight, gradient in set_aside.items():
+            weight.grad = gradient
 
     def _muon_step(self, weight: Tensor, gradient: Tensor, group: dict[str, Any]) -> None:
         if not (state := self.state[weight]):

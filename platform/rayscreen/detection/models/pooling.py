@@ -1,4 +1,4 @@
-"""RoIAlign as two matrix products, which ONNX Runtime computes faster than its own operator."""
+"""RoIAlign as two matrix products, which on a CPU is faster than the operators of ONNX Runtime and torchvision."""
 
 import torch
 from torch import Tensor
@@ -20,7 +20,8 @@ def _weights(start: Tensor, end: Tensor, cells: int, bins: int) -> Tensor:
 
     As in torchvision, a sample far outside the feature map counts as 0, and one just outside as the edge.
     """
-    shares = (torch.arange(bins * SAMPLES) + 0.5) / (bins * SAMPLES)
-    at, centres = (start[:, None] - 0.5 + (end - start)[:, None] * shares)[..., None], torch.arange(cells).float()
+    shares = (torch.arange(bins * SAMPLES, device=start.device) + 0.5) / (bins * SAMPLES)
+    at = (start[:, None] - 0.5 + (end - start)[:, None] * shares)[..., None]
+    centres = torch.arange(cells, device=start.device).float()
     nearness = (1 - (at.clamp(min=0).minimum(centres[-1]) - centres).abs()).relu() * ((at >= -1) & (at <= cells))
     return nearness.reshape(-1, bins, SAMPLES, cells).mean(2)

@@ -94,7 +94,7 @@ def test_evaluate_replaces_only_its_own_earlier_files(cli, refused, bags, lane):
     for _ in range(2):
         cli(*evaluate)
     written = sorted(Path("report").iterdir())
-    assert len(written) == 3 and "--overwrite" in refused("screen", *BODY, "--out", written[1])
+    assert len(written) == 4 and "--overwrite" in refused("screen", *BODY, "--out", written[2])
     for path in written:
         put(path, b'{"mine": 1}')
         assert "--overwrite" in refused(*evaluate)

@@ -43,6 +43,8 @@ RETURNED_TYPES = {
     "lanes.demo.Demo": None,
     "engine.ray.selftest.Check": None,
     "service.ray_serve.main.Serving": None,
+    "service.tokens.Caller": None,
+    "service.review.export.Exported": None,
 }
 
 

@@ -16,7 +16,7 @@ RELEASED = ROOT / "tests/released/0.5.0"
 
 
 def test_every_command_is_a_function_of_the_same_name(cli):
-    assert {name for name in create_app() if not name.startswith("-")} <= set(rayscreen.__all__)
+    assert {name.replace("-", "_") for name in create_app() if not name.startswith("-")} <= set(rayscreen.__all__)
     assert cli("--version").out.strip() == rayscreen.__version__
 
 

@@ -36,12 +36,16 @@ if TYPE_CHECKING:
     from rayscreen.lanes.demo import Demo
     from rayscreen.screening.results import Result
     from rayscreen.screening.screener import Screener
+    from rayscreen.service.config import ServiceConfig
     from rayscreen.service.ray_serve.main import Serving
+    from rayscreen.service.review.export import Exported
+    from rayscreen.service.tokens import Caller, Tokens
 
 Location = str | os.PathLike[str]
 Locations = Location | Sequence[Location] | None
 Renamings = Mapping[str, str] | Sequence[str]
 ExecutorName = Literal["auto", "local", "ray"]
+Role = Literal["scanner", "operator", "supervisor"]
 Refine = Literal["ransac", "vpose", "none"]
 
 # PyTorch reads this as it loads. Its idle threads would spin for milliseconds, on cores that the data loader or any
@@ -94,6 +98,7 @@ def screen(
     *,
     out: Location | None = None,
     pictures: Location | None = None,
+    tdr: Location | None = None,
     overwrite: bool = False,
     on_result: Callable[[Result], object] | None = None,
     executor: ExecutorName = "auto",
@@ -110,6 +115,8 @@ def screen(
         for images. For images, a .json file gets COCO results.
     pictures
         A folder for a copy of each image with its findings drawn on it.
+    tdr
+        A folder for a DICOS Threat Detection Report on each bag.
     overwrite
         Replace files that are not an earlier output of this verb.
     on_result
@@ -121,7 +128,7 @@ def screen(
     require(bool(paths := _texts(inputs)), "name at least one file or folder to screen")
     lane = lane_of(screener.model)
     kind = lane.screening.load()
-    screening = kind(screener, paths, _text(out), overwrite, **_options(kind, lane.inputs, pictures=pictures))
+    screening = kind(screener, paths, _text(out), overwrite, **_options(kind, lane.inputs, pictures=pictures, tdr=tdr))
     with _executor(executor, len(screening.inputs)) as chosen:
         return screening.run(chosen, on_result)
 
@@ -711,8 +718,58 @@ def serve(
     from rayscreen.service.ray_serve import main
     from rayscreen.service.ray_serve.server import Address
 
-    given = {name: _text(value) for name, value in settings.items() if value}
+    given = {name: _text(value) for name, value in settings.items() if value is not None and value is not False}
+    given |= {"watch": _texts(given["watch"])} if "watch" in given else {}
     main.serve(given, _text(config), Address(host, port, _text(tls_cert), _text(tls_key)), on_ready)
+
+
+def add_token(name: str, *, role: Role, audit: Location | None = None, config: Location | None = None) -> str:
+    """Make a named token for a service, and return it. It works at once, and only its digest is stored.
+
+    Parameters
+    ----------
+    name
+        The person or the scanner that will hold it. Verdicts and decisions carry this name.
+    role
+        A scanner submits. An operator also reviews. A supervisor also exports, and reports missed threats.
+    audit
+        The service's audit log, beside which its tokens and its review store lie. By default audit.jsonl.
+    config
+        The service's YAML file, if it has one.
+    """
+    return _tokens(audit, config).add(name, role)
+
+
+def remove_token(name: str, *, audit: Location | None = None, config: Location | None = None) -> None:
+    """Revoke a named token. The options are those of `add_token`."""
+    _tokens(audit, config).remove(name)
+
+
+def list_tokens(*, audit: Location | None = None, config: Location | None = None) -> list[Caller]:
+    """Return the name and the role of each named token. The options are those of `add_token`."""
+    return list((_tokens(audit, config).named() or {}).values())
+
+
+def export_cases(out: Location, *, audit: Location | None = None, config: Location | None = None) -> Exported:
+    """Write a service's resolved cases into a new folder, as a data set for each lane.
+
+    False alarms become clear images, and confirmed findings become boxes. The options are those of `add_token`.
+    """
+    from rayscreen.service.review import export
+    from rayscreen.service.review.store import ReviewStore
+
+    return export.export_cases(ReviewStore.of(_service_config(audit, config), create=False), os.fspath(out))
+
+
+def import_cases(logs: Locations, *, audit: Location | None = None, config: Location | None = None) -> dict[str, int]:
+    """Add the records of audit logs to a service's review store, and count their lines by kind.
+
+    Records that the store has are passed over. The options are those of `add_token`.
+    """
+    from rayscreen.service.review.store import ReviewStore
+
+    require(bool(urls := _texts(logs)), "name at least one audit log")
+    return ReviewStore.of(_service_config(audit, config)).import_logs(urls)
 
 
 def demo(out: Location = "runs/demo", *, scans: int = 360, epochs: int = 6, executor: ExecutorName = "ray") -> Demo:
@@ -814,6 +871,18 @@ def _lane_verb(screener: Screener, name: str, **options: Any) -> Callable[..., A
     lane = screener.model.card.lane
     require((verb := getattr(LANES[lane], name)) is not None, f"the {lane} lane has no `{name}`, which this needs")
     return partial(verb.load(), **_options(verb.load(), f"a {lane} model", **options))
+
+
+def _service_config(audit: Location | None, config: Location | None) -> ServiceConfig:
+    from rayscreen.service.config import ServiceConfig
+
+    return ServiceConfig.read(_text(config), {"audit": _text(audit)} if audit else {})
+
+
+def _tokens(audit: Location | None, config: Location | None) -> Tokens:
+    from rayscreen.service.tokens import Tokens
+
+    return Tokens(_service_config(audit, config).tokens_file)
 
 
 def _executor(

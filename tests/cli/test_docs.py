@@ -21,7 +21,7 @@ GENERATED = {ROOT / "docs/reference" / name for name in GENERATORS}  # These exi
 PAGES = [ROOT / "README.md", *sorted(set(ROOT.glob("docs/**/*.md")) - GENERATED)]
 COMMANDS = sorted(name for name in app if not name.startswith("-"))
 # These need a server or a cluster. They are parsed here, and run by the tests of those.
-NOT_HERE = re.compile(r"^(serve|demo|selftest|weights) |s3://")
+NOT_HERE = re.compile(r"^(serve|demo|selftest|weights|export-cases|import-cases) |s3://")
 
 
 def commands(text: str) -> list[list[str]]:

@@ -13,7 +13,9 @@ from rayscreen.io import outputs, storage
 from rayscreen.lanes.body.labels import read_probabilities
 from rayscreen.lanes.body.scans import tsa
 from rayscreen.lanes.body.zones.store import CropStore
-from rayscreen.service.audit import AuditLog, record
+from rayscreen.service.audit import AuditLog, Origin, decision_record
+from rayscreen.service.config import ServiceConfig
+from rayscreen.service.review.store import Query, ReviewStore
 from s3 import S3Server
 from support import json_lines
 
@@ -93,15 +95,22 @@ def test_bad_credentials_are_a_clear_error(cli, sign_in, tmp_path, secret, messa
     assert "s3://lab/scans" in error and message in error
 
 
-def test_the_audit_log_goes_to_s3_a_record_at_a_time(sign_in):
+def test_the_audit_log_goes_to_s3_a_record_at_a_time_and_rebuilds_the_review_store(sign_in, tmp_path):
     sign_in("secret")
     s3fs.S3FileSystem().mkdir("site")
-    log, records = AuditLog("s3://site/audit"), [record(str(n), None, "inconclusive", ["none"], []) for n in range(3)]
+    log, records = (
+        AuditLog("s3://site/audit"),
+        [decision_record(Origin(str(n)), "inconclusive", ["none"], []) for n in range(3)],
+    )
     log.check()
     for entry in records:
         log.append(entry)
     stored = [json.loads(storage.read_bytes(url)) for url in storage.files_below(log.url)]
-    assert sorted(stored, key=lambda it: it["request_id"]) == records
+    assert sorted(stored, key=lambda it: it["reference"]) == records
+    config = ServiceConfig(audit=log.url, store=str(tmp_path / "store"))
+    assert {case.request_id for case in ReviewStore.of(config).find(Query())} == {it["request_id"] for it in records}
+    log.append(late := decision_record(Origin(), "alarm", [], []))  # as a crash leaves it, in the log alone
+    assert ReviewStore.of(config).case(late["request_id"]).state == "open"
     sign_in("wrong")
     with pytest.raises(Outage):
         log.append(records[0])

@@ -15,7 +15,7 @@ from rayscreen.lanes.body.labels import read_probabilities
 from rayscreen.lanes.body.raadnet.inputs import slots, zone_inputs
 from rayscreen.lanes.body.zones.store import CropStore
 from rayscreen.lanes.carrier.pairs import read_pairs
-from rayscreen.service.audit import AuditLog, record
+from rayscreen.service.audit import AuditLog, Origin, decision_record
 from rayscreen.training.checkpoints import Checkpoint
 from support import json_lines
 
@@ -91,7 +91,7 @@ def test_a_carrier_run_gives_the_scores_that_it_gave_and_trains_on(cli, copy):
 
 
 def test_an_audit_log_keeps_its_records_and_takes_new_ones_with_the_same_keys(copy):
-    log, entry = AuditLog(str(Path("audit.jsonl").absolute())), record("new", None, "inconclusive", ["none"], [])
+    log, entry = AuditLog(str(Path("audit.jsonl").absolute())), decision_record(Origin(), "inconclusive", ["none"], [])
     log.check()
     log.append(entry)
     assert json_lines(Path("audit.jsonl").read_text()) == [*RECORDS, entry] and RECORDS[0].keys() <= entry.keys()

@@ -5,7 +5,6 @@ import hashlib
 import io
 import json
 import os
-import pickle
 import resource
 import shutil
 import signal
@@ -23,49 +22,24 @@ from prometheus_client.parser import text_string_to_metric_families
 from pydantic import TypeAdapter
 
 import rayscreen
+from in_process import Here, workers_of
 from rayscreen.errors import InputError
 from rayscreen.service import schema
 from rayscreen.service.config import ServiceConfig
 from rayscreen.service.context import ServiceContext
 from rayscreen.service.handler import RequestHandler
 from rayscreen.service.routes import create_app
-from rayscreen.service.stage import Failed, StageWorker, previewed, stage_name
+from rayscreen.service.stage import Failed
 from support import dicos_bytes, json_lines, until
 
 LANES = ("body", "baggage", "carrier")
 STAGES = ("body-segment", "body-classify", "baggage-detect", "carrier-firearms", "carrier-pairs")
 
 
-def sent(value):
-    return pickle.loads(pickle.dumps(value, protocol=5))
-
-
-class Here:
-    """`before` may hold, for a stage, a coroutine function to await first."""
-
-    def __init__(self, workers):
-        self.workers, self.before, self.down = workers, {}, set()
-
-    async def run(self, stage, pickled_screener, item, use_all_cores):
-        if stage in self.before:
-            await self.before[stage]()
-        return sent(self.workers[stage].run(sent([(pickled_screener, item)]), use_all_cores)[0])
-
-    async def preview(self, stage, data, max_pixels):
-        return previewed(data, max_pixels)
-
-    async def replicas(self):
-        return {stage: int(stage not in self.down) for stage in self.workers}
-
-
 @pytest.fixture(scope="module")
 def workers(models, tmp_path_factory):
     context = ServiceContext.open(ServiceConfig(models, audit=str(tmp_path_factory.mktemp("audit") / "log")), "secret")
-    return {
-        stage_name(lane, stage): StageWorker(stage, context.pickled[lane])
-        for lane, screener in context.lanes.items()
-        for stage in screener.stages
-    }
+    return workers_of(context)
 
 
 @pytest.fixture
@@ -177,7 +151,7 @@ FORM = {"content-type": "multipart/form-data; boundary=b"}
         ("", {"files": {"bag": b"x"}}, "unknown part 'bag'"),
         ("", {"files": [("body", b"x")] * 2}, "2 body parts"),
         ("", {"files": [("baggage", b"x")] * 33}, "33 baggage parts"),
-        ("", {"files": [("baggage", b"x")] * 5000}, "over 35 parts"),
+        ("", {"files": [("baggage", b"x")] * 5000}, "over 36 parts"),
         (
             "",
             {"content": b'--b\r\nContent-Disposition: form-data; name="body"\r\n\r\ncut', "headers": FORM},
@@ -223,8 +197,8 @@ def test_all_but_the_public_pages_need_the_token(serve, header):
     headers = {} if header is None else {"Authorization": header}
     guarded = [(verb, path) for path, verbs in client.get("/openapi.json").json()["paths"].items() for verb in verbs]
     guarded.remove(("get", "/healthz"))
-    assert len(guarded) == 6
-    for verb, path in [*guarded, ("post", "/v1/preview/baggage")]:
+    assert len(guarded) == 13
+    for verb, path in guarded:
         assert client.request(verb, path, headers=headers).status_code == 401
     assert {client.get(path).status_code for path in ("/", "/docs", "/healthz", "/layout.json")} == {200}
 
@@ -235,8 +209,8 @@ def test_limits_on_bytes_and_pixels(serve):
     assert client.post("/v1/screen/body", content=iter([b"x" * 30_000] * 2)).status_code == 413  # no length declared
     assert client.post("/v1/screen", files={"body": b"x" * 50_000}).status_code == 413
     Image.new("L", (101, 100)).save(png := io.BytesIO(), "PNG")
-    for data, route in product((png.getvalue(), dicos_bytes(np.zeros((100, 101), "u2"))), ("screen", "preview")):
-        answer = client.post(f"/v1/{route}/baggage", content=data)
+    for data in (png.getvalue(), dicos_bytes(np.zeros((100, 101), "u2"))):
+        answer = client.post("/v1/screen/baggage", content=data)
         assert answer.status_code == 422 and "limit of 10,000" in answer.json()["detail"]
     assert measured(client)["rayscreen_queued_bytes"] == 0
 
@@ -342,14 +316,17 @@ def test_readiness_and_model_cards(serve, stages, models, scans):
     assert client.get("/healthz").status_code == 503 and "body-classify" in client.get("/healthz").text
 
 
-def test_a_record_has_what_an_auditor_needs_and_no_image_touches_the_disk(serve, parts, audit, monkeypatch):
+def test_a_record_has_what_an_auditor_needs_and_no_upload_is_spooled_to_disk(serve, parts, audit, monkeypatch):
     client, form, reference = serve(), parts(body="alarm", baggage="alarm", carrier="alarm"), 'lane "3"\n=1+1 é'
     monkeypatch.setattr(tempfile, "tempdir", "/nowhere")
     answer = client.post("/v1/screen", files=[*form, ("reference", (None, reference))]).json()
     (record,) = json_lines(text := audit.read_text())
-    assert (record["request_id"], record["reference"], record["format_version"]) == (answer["request_id"], reference, 1)
+    assert (record["request_id"], record["reference"], record["format_version"]) == (answer["request_id"], reference, 2)
     for logged, result, (_, (name, data)) in zip(record["results"], answer["results"], form, strict=True):
         assert logged.pop("sha256") == hashlib.sha256(data).hexdigest() and logged.pop("bytes") == len(data)
+        assert logged.pop("statistics")["score"] == pytest.approx(
+            max(it["score"] for it in result["findings"]), abs=1e-4
+        )
         assert logged | {"input": name} == result and result["findings"] and name not in text
     assert len(text) < 8000 and audit.stat().st_mode & 0o777 == 0o600
 
@@ -395,6 +372,12 @@ def test_what_could_not_work_is_refused_before_anything_starts(cli, models, tmp_
             (*body, "--audit", "typo.yaml"): "something other than an audit log",
             (*body, "--audit", "damaged"): "directory",
             (*body, "--config", "typo.yaml"): "did you mean limits.queued_requests",
+            (*body, "--watch", "damaged"): "LANE=FOLDER",
+            (*body, "--watch", "baggage=damaged"): "the served ones are body",
+            (*body, "--watch", "body=nowhere"): "not a local folder",
+            (*body, "--watch", "body=."): "holds the audit log",
+            (*body, "--watch", "body=damaged", "--watch", "body=./damaged/"): "screened twice",
+            (*body, "--retention-days", "-1"): "retention_days must be",
             (*body, "--port", taken.getsockname()[1]): "cannot listen",
             (*body, "--tls-cert", "typo.yaml"): "both",
             (*body, "--tls-cert", "typo.yaml", "--tls-key", "typo.yaml"): "not a PEM certificate",

@@ -1,6 +1,7 @@
 """`rayscreen serve` on a real Ray, in the order of a day's work."""
 
 import json
+import shutil
 import signal
 import ssl
 import subprocess
@@ -39,6 +40,8 @@ def server(models, samples, folder):
     make = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
     subprocess.run([*make.split(), "-keyout", "key", "-out", "cert"], cwd=folder, check=True, capture_output=True)
     options = ("--config", folder / "serve.yaml", "--audit", folder / "audit")
+    (folder / "incoming").mkdir()
+    options += ("--watch", f"baggage={folder / 'incoming'}")
     tls, trust = (
         ("--tls-cert", folder / "cert", "--tls-key", folder / "key"),
         ssl.create_default_context(cafile=folder / "cert"),
@@ -84,50 +87,22 @@ def test_a_client_that_is_still_sending_gets_its_refusal(server):
     assert server.client.post("/v1/screen/body", content=(bytes(2**20) for _ in range(140))).status_code == 413
 
 
-@pytest.fixture
-def page(server):
-    with browser_page(server.url) as page:
-        yield page
-
-
-def test_the_console_draws_findings_keeps_text_as_text_and_shows_no_body(server, page, samples, models):
-    page.goto(f"{server.url}/#token={server.token}")
-    expect(page.locator("#verdict h2")).to_have_text("Not screened")
-    assert server.token not in page.url
-    markup = "<img src=x onerror=alert(1)>.jpg"
-    page.get_by_label("Body scan").set_input_files(samples["body"]["alarm"])
-    page.get_by_label("Bags").set_input_files(
-        [
-            {"name": name, "mimeType": "image/jpeg", "buffer": data}
-            for name, data in ((markup, samples["baggage"]["alarm"].read_bytes()), ("bad", b"?"))
-        ]
-    )
-    dropped = page.evaluate_handle(
-        "data => { const it = new DataTransfer(); it.items.add(new File([new Uint8Array(data)], 'a')); return it }",
-        list(samples["carrier"]["alarm"].read_bytes()),
-    )
-    page.dispatch_event("[data-lane=carrier]", "drop", {"dataTransfer": dropped})
-    page.get_by_role("button", name="Screen").click()
-
+def test_a_watched_file_and_a_request_become_cases_that_the_console_draws(server, samples, folder, models):
+    shutil.copy(samples["baggage"]["alarm"], folder / "incoming/bag.jpg")
+    until(lambda: server.client.get("/v1/decisions?reference=bag.jpg&state=open").json()["decisions"])
+    files = {lane: own["alarm"].read_bytes() for lane, own in samples.items()}
+    answer = server.client.post("/v1/screen", files=files).json()
     wanted = {lane: rayscreen.load(url).screen(samples[lane]["alarm"]).findings for lane, url in models.items()}
-    expect(page.locator("[data-lane=carrier] .link")).to_have_count(len(wanted["carrier"]))
-    expect(page.locator("#verdict h2")).to_have_text("Alarm")
-    zones = {int(it.get_attribute("data-zone")) for it in page.locator(".zone.alarm").all()}
-    assert zones == {finding.zone for finding in wanted["body"]}
-    corners = {float(it.get_attribute("x")) for it in page.locator("[data-lane=baggage] .threat").all()}
-    assert corners == {finding.box[0] for finding in wanted["baggage"]}
-    assert markup in page.inner_text("[data-lane=baggage]") and "baggage 2: is not an image" in page.inner_text(
-        "#verdict"
-    )
-    assert not page.locator("img, canvas, [data-lane=body] image").count()
-
-    page.get_by_label("Body scan").set_input_files(samples["body"]["clear"])
-    expect(page.locator("#verdict h2")).to_have_text("Not screened")
-    page.get_by_label("Token").fill("wrong")
-    page.get_by_role("button", name="Screen").click()
-    expect(page.locator("#verdict")).to_contain_text("The token is wrong")
-    page.goto(f"{server.url}/docs")
-    expect(page.get_by_text("/v1/screen/baggage").first).to_be_visible()
+    with browser_page(server.url) as page:
+        page.goto(f"{server.url}/#token={server.token}")
+        page.locator(f"#queue a[href$='{answer['request_id']}']").click()
+        expect(page.locator("#queue [data-lane=carrier] .link")).to_have_count(len(wanted["carrier"]))
+        expect(page.locator("#queue [data-lane=baggage] .threat")).to_have_count(len(wanted["baggage"]))
+        zones = {int(it.get_attribute("data-zone")) for it in page.locator(".zone.alarm").all()}
+        assert zones == {finding.zone for finding in wanted["body"]}
+        corners = {float(it.get_attribute("x")) for it in page.locator("[data-lane=baggage] .threat").all()}
+        assert corners == {finding.box[0] for finding in wanted["baggage"]}
+        assert server.token not in page.url and not page.locator("img, canvas, [data-lane=body] image").count()
 
 
 def test_replicas_scale_up_under_load_and_down_after_it(server, samples):
@@ -184,7 +159,8 @@ def test_it_stops_cleanly_and_leaves_no_process(server):
     processes = server.processes()
     server.signal_another_thread(signal.SIGINT)
     assert server.process.wait(25) == 0
-    assert all(line.startswith(("The stage body-classify gave no", "error:")) for line in server.stderr().splitlines())
+    expected = ("The stage body-classify gave no", "error:")
+    assert [line for line in server.stderr().splitlines() if not line.startswith(expected)] == []
     living = (psutil.STATUS_RUNNING, psutil.STATUS_SLEEPING)
     until(
         lambda: not any(it in processes and it.info["status"] in living for it in psutil.process_iter(["status"])), 20

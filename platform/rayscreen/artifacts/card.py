@@ -69,6 +69,23 @@ class Reference:
     size: float  # what a difference from them is measured against
 
 
+@dataclass(frozen=True)
+class Spread:
+    """The usual range of one statistic over good inputs, and its median over the threat-free ones among them."""
+
+    low: float
+    median: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """What a model's own inputs were like, against which a service measures drift."""
+
+    inconclusive: float  # the share of them that lie outside the envelope
+    statistics: dict[str, Spread]  # of the highest score, and of each of the lane's readings
+
+
 class TrainingData(TypedDict, total=False):
     """What a card says of the data that its model was trained on. A method records what applies, and may add counts."""
 
@@ -99,6 +116,7 @@ class Card:
     operating_point: OperatingPoint | None = None
     gpu: Runtime | None = None
     envelope: dict[str, float] = field(default_factory=dict)  # the limit on each of the lane's measures of an input
+    baseline: Baseline | None = None
     references: dict[str, Reference] = field(default_factory=dict)  # by part
     files: dict[str, str] = field(default_factory=dict)  # name: SHA-256
     id: str = ""

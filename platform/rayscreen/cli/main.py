@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 import rayscreen
-from rayscreen.cli import data, screening, serving, training
+from rayscreen.cli import data, review, screening, serving, training
 from rayscreen.cli.output import FAILED, NOTHING_DONE, warn
 from rayscreen.errors import Failure, WorkerError
 
@@ -27,6 +27,7 @@ def create_app() -> App:
         *(data.simulate, data.check, data.segment, data.preprocess),
         *(serving.demo, training.train_app(), training.tune_app(), training.calibrate),
         *(screening.evaluate, screening.compare, screening.accept, screening.score, screening.screen, screening.label),
+        *(review.add_token, review.list_tokens, review.remove_token, review.export_cases, review.import_cases),
         *(data.selftest, data.weights),
     ):
         app.command(command)

@@ -21,6 +21,8 @@ def serve_command() -> Command:
 def _serve(
     *,
     optional: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
+    watch: list[str] | None = None,
+    retention_days: float | None = None,
     allow_unproven: bool = False,
     allow_simulated: bool = False,
     json: bool = False,
@@ -34,12 +36,17 @@ def _serve(
     ----------
     optional
         The lanes whose part a passenger may lack and still be clear.
+    watch
+        LANE=FOLDER screens each file that a scanner writes there. It may repeat.
+    retention_days
+        Keep a case's bag and camera images for so long after its verdict, which `export-cases` needs.
     allow_unproven
         Let a model clear real input although it was not shown to find real threats.
     allow_simulated
         Let a model that was trained only on simulations clear other input. This implies the option above.
     """
     options |= {"optional": optional, "allow_unproven": allow_unproven, "allow_simulated": allow_simulated}
+    options |= {"watch": watch, "retention_days": retention_days}
     api.serve(on_ready=lambda serving: report(json, vars(serving), *serving.lines()), **options)
     return DONE
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
@@ -10,6 +11,20 @@ from rayscreen.io.images import data_url
 from rayscreen.screening.results import BoxFinding, CarrierFinding, Result
 
 _RED, _YELLOW = (224, 0, 42), (255, 200, 0)
+_PLAIN, _MOSTLY_PLAIN = 0.12, 0.55  # of an image's range of grey levels, and of its pixels
+
+
+def resembles_body_frame(pixels: np.ndarray) -> bool:
+    """Return whether an image could be a frame of a body scan: a figure on a plain dark ground, or its grey negative.
+
+    That holds in any colour map with a dark end. It errs toward yes, as for a catalogue shot or a photo by night.
+    """
+    small = cv2.blur(cv2.resize(pixels, (128, 128), interpolation=cv2.INTER_NEAREST).astype(np.float32), (3, 3))
+    grey = small.mean(axis=2)
+    levels = (grey - grey.min()) / (np.ptp(grey) or 1)
+    ground = np.median(levels[:, [0, -1]])
+    is_dark, is_grey = ground < 0.45, np.ptp(small, axis=2).mean() < 0.02 * np.ptp(grey)
+    return bool((np.abs(levels - ground) < _PLAIN).mean() > _MOSTLY_PLAIN and (is_dark or is_grey))
 
 
 def displayable(pixels: np.ndarray) -> np.ndarray:

@@ -37,7 +37,8 @@ from rayscreen.evaluation.folds import drawn
 from rayscreen.evaluation.metrics import logit
 from rayscreen.evaluation.summary import Summary, percent
 from rayscreen.io.annotations.sets import Annotated, alarming
-from rayscreen.screening.envelope import fit_limits
+from rayscreen.screening.baseline import fit_baseline
+from rayscreen.screening.envelope import Envelope, fit_limits
 from rayscreen.training.checkpoints import Checkpoint
 from rayscreen.training.trainer import Fit
 
@@ -178,7 +179,9 @@ class DetectorRecipe[Config: DetectorConfig](Recipe[Config]):
         screener, executor = self._draft(card, shipped), self.run.executor
         envelope = fit_envelope(screener, good, scored.lone_threats(), executor)
         metrics = scored.metrics() | self.audit.metrics(screener, scored, executor)
-        return replace(card, envelope=envelope, metrics=metrics), {PART: shipped}
+        scores = scored.scores(np.ones(len(scored.images), bool))
+        baseline = fit_baseline(Envelope(screener.measures, envelope), good, scores)
+        return replace(card, envelope=envelope, baseline=baseline, metrics=metrics), {PART: shipped}
 
     def _draft(self, card: Card, part: Part) -> DetectionScreener:
         """Write a temporary model folder, and return a screener for it."""

@@ -17,6 +17,7 @@ from rayscreen.io import storage
 from rayscreen.io.annotations import pairing
 from rayscreen.io.annotations.predictions import write_predictions
 from rayscreen.io.annotations.records import Categories
+from rayscreen.io.discovery import GROUPS
 from rayscreen.io.groups import Groups
 from rayscreen.io.images import FINDINGS, FINDINGS_SUFFIX, find_images, has_comment, write_image
 from rayscreen.io.outputs import claim_folder, require_replaceable
@@ -51,19 +52,19 @@ class ImageScreening(Screening):
 
     def find(self, inputs: Sequence[str]) -> tuple[list[str], list[Problem]]:
         images, skipped = find_images(inputs)
-        self._bags, self._missing = dict[str, str](), dict[str, str]()  # by image, and by bag
-        for folder in filter(storage.is_folder, inputs) if self.screener.has_views else ():
+        self.bags, self._missing = dict[str, str](), dict[str, str]()  # by image, and by bag
+        for folder in _folders_with_groups(inputs) if self.screener.has_views else ():
             groups = Groups.read(folder, [image for image in images if image.startswith(storage.join(folder, ""))])
-            self._bags |= {image: stated.bag for image, stated in groups.stated.items() if stated.bag}
+            self.bags |= {image: stated.bag for image, stated in groups.stated.items() if stated.bag}
             self._missing |= groups.missing
             skipped += groups.problems if groups.missing else []
         return images, skipped
 
     def items(self, results: Iterator[Result]) -> Iterator[Result]:
         """Yield each image's result, but for the views of a bag only one, after the last of them."""
-        counts, views = Counter(self._bags.get(image) for image in self.inputs), defaultdict[str, list[Result]](list)
+        counts, views = Counter(self.bags.get(image) for image in self.inputs), defaultdict[str, list[Result]](list)
         for result in results:
-            if (bag := self._bags.get(result.input)) is None:
+            if (bag := self.bags.get(result.input)) is None:
                 yield result
                 continue
             views[bag].append(result)
@@ -105,6 +106,12 @@ class ImageScreening(Screening):
             categories: Categories = dict(enumerate(names, start=1))
             images = zip(map(pairing.stem, self.inputs), self.inputs, found, doubted, repeat(categories))
             write_predictions(out, images, names)
+
+
+def _folders_with_groups(inputs: Sequence[str]) -> Iterator[str]:
+    """Yield each folder at or below the inputs that has a table of groups, the outer ones first."""
+    for given in filter(storage.is_folder, inputs):
+        yield from (folder for folder, files in storage.walk(given) if GROUPS in files)
 
 
 def _screen_one(screener: DetectionScreener, item: tuple[str, str | None]) -> tuple[Result, Detections]:

@@ -14,12 +14,13 @@ from rayscreen.boxes import Detections
 from rayscreen.detection.bags import joined
 from rayscreen.detection.config import DetectorConfig, DetectorPreprocessing
 from rayscreen.detection.inference import PART
-from rayscreen.detection.pictures import draw
+from rayscreen.detection.pictures import draw, resembles_body_frame
 from rayscreen.detection.views import Preprocessor
 from rayscreen.errors import InputError, require
 from rayscreen.evaluation.class_thresholds import levels
 from rayscreen.evaluation.metrics import EPSILON, calibrated, logit
 from rayscreen.io.images import Picture, Source, read_picture
+from rayscreen.screening.baseline import statistics_of
 from rayscreen.screening.envelope import Readings
 from rayscreen.screening.results import BoxFinding, Finding, Result, decision_for
 from rayscreen.screening.screener import Screener, Stage, name_of
@@ -107,6 +108,7 @@ class DetectionScreener(Screener):
                 prediction.inconclusive_reason,
                 rejected=prediction.rejected,
                 simulated_input=prediction.simulated,
+                statistics=statistics_of(prediction.readings, self._highest_level(prediction.found)),
             )
             for prediction in predictions
         ]
@@ -122,9 +124,20 @@ class DetectionScreener(Screener):
     def alarms(self, found: Detections, threshold: float | None = None) -> Detections:
         """Return the detections that alarm at the threshold: one for each object, under its likeliest class."""
         least = self.threshold if threshold is None else threshold
-        reached = levels(found.scores, found.classes, self.classes, self.point.class_thresholds) >= least
-        alarms = found[np.isin(self.classes, self.point.alarm_classes)[found.classes] & reached]
-        return alarms.distinct(self.same_object)
+        return found[self._levels(found) >= least].distinct(self.same_object)
+
+    @staticmethod
+    def may_show(pixels: np.ndarray, result: Result) -> bool:
+        """Return whether an image that gave this result is surely no frame of a body scan, sent to the wrong lane."""
+        return not resembles_body_frame(pixels)
+
+    def _levels(self, found: Detections) -> np.ndarray:
+        """Return each detection's score as the threshold sees it, which is below any threshold if it cannot alarm."""
+        own = levels(found.scores, found.classes, self.classes, self.point.class_thresholds)
+        return np.where(np.isin(self.classes, self.point.alarm_classes)[found.classes], own, -1)
+
+    def _highest_level(self, found: Detections) -> float:
+        return float(self._levels(found).max(initial=0))
 
     def _detect_one(self, source: Source | Picture) -> ImagePrediction:
         name = name_of(source)

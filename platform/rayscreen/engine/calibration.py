@@ -17,7 +17,8 @@ from rayscreen.evaluation.evidence import Scores, trials_needed
 from rayscreen.evaluation.summary import Summary, thresholds_text
 from rayscreen.io.annotations.sets import alarming
 from rayscreen.io.outputs import claim_folder
-from rayscreen.screening.envelope import Readings
+from rayscreen.screening.baseline import fit_baseline
+from rayscreen.screening.envelope import Envelope, Readings
 from rayscreen.screening.screener import Screener
 
 _MOST_OUTSIDE = 0.1  # of a site's inputs, if evidence from elsewhere is to hold there
@@ -107,7 +108,7 @@ def recalibrate(
             on_gpu = Runtime(start.calibration, _choose(moved, choose, alarm_on)[0])
         point, chosen = _choose(screener, choose, alarm_on)
         screener.point = point
-        envelope = fit_envelope(screener, chosen.readings, chosen.threats, executor)
+        envelope = card.envelope | fit_envelope(screener, chosen.readings, chosen.threats, executor)
         notices = ["These figures are on the data that set the threshold; `evaluate` on other data measures it fairly."]
         if chosen.seen:
             notices.append(f"{chosen.seen} of these inputs were in the training data, which flatters the model.")
@@ -115,7 +116,8 @@ def recalibrate(
             card,
             operating_point=point,
             gpu=on_gpu,
-            envelope=card.envelope | envelope,
+            envelope=envelope,
+            baseline=fit_baseline(Envelope(screener.measures, envelope), chosen.readings, chosen.scores),
             preprocessing=card.preprocessing | chosen.preprocessing,
             metrics=card.metrics | {"calibration": chosen.metrics | {"class_thresholds": point.class_thresholds}},
         )

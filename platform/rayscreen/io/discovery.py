@@ -24,6 +24,7 @@ _SIDE_FILE = re.compile(
     re.IGNORECASE,
 )
 _ANNOTATION_SUFFIXES = (".xml", ".txt", ".json")
+_UNFINISHED_SUFFIXES = (".part", ".partial", ".filepart", ".tmp", ".temp", ".crdownload")
 _ARCHIVE_SUFFIXES = (".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".zst", ".7z", ".rar")
 
 
@@ -80,6 +81,12 @@ def survey(root: str, kind: Kind) -> list[Folder]:
 def is_side_file(name: str) -> bool:
     """Return whether a file of this name describes or labels the inputs around it."""
     return bool(_SIDE_FILE.fullmatch(name))
+
+
+def is_finished_input(name: str) -> bool:
+    """Return whether a file of this name could be an input that a program has finished writing."""
+    is_aside = _CLUTTER.fullmatch(name) or is_side_file(name) or _suffix(name) in _ANNOTATION_SUFFIXES
+    return not (is_aside or storage.is_hidden(name) or _suffix(name) in _UNFINISHED_SUFFIXES)
 
 
 def _may_be(kind: Kind, url: str) -> bool:

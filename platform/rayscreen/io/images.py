@@ -15,7 +15,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageFile, ImageOps, PngImagePlugin
 
 from rayscreen.errors import InputError, Problem, errors_for_path
-from rayscreen.io import dicos, discovery, integrity, storage, tiff
+from rayscreen.io import dicos, discovery, integrity, storage, tdr, tiff
 
 SUFFIXES = (
     ".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".tif", ".tiff", ".bmp", ".webp", ".pnm", ".pbm", ".pgm", ".ppm", ".gif",
@@ -82,7 +82,7 @@ def find_images(inputs: Iterable[str], doubtful: bool = True) -> tuple[list[str]
     """Return the images that some files and folders stand for, and the other files in those folders.
 
     A folder with no image stands for itself, so that reading it gives the user a cause. Without `doubtful`, files that
-    only may be images are among the skipped. Pictures that `screen` drew are neither.
+    only may be images are among the skipped. Pictures and reports that `screen` wrote are neither.
     """
     found, skipped = list[str](), list[Problem]()
     for given in inputs:
@@ -92,12 +92,18 @@ def find_images(inputs: Iterable[str], doubtful: bool = True) -> tuple[list[str]
                 url = storage.join(folder.url, name)
                 if name in folder.doubtful and not doubtful:
                     skipped.append(KIND.doubting(url))
-                elif not (name.endswith(FINDINGS_SUFFIX) and has_comment(url, FINDINGS)):
+                elif not _is_own_output(url):
                     found.append(url)
             skipped += [KIND.skipping(storage.join(folder.url, name)) for name in folder.others]
         if len(found) == earlier:
             found.append(given)
     return found, skipped
+
+
+def _is_own_output(url: str) -> bool:
+    return (
+        has_comment(url, FINDINGS) if url.endswith(FINDINGS_SUFFIX) else url.endswith(tdr.SUFFIX) and tdr.is_report(url)
+    )
 
 
 def read_image(url: str, check_size: Callable[[int, int], None]) -> np.ndarray:
@@ -288,7 +294,25 @@ def plain_copy(url: str, picture: Picture) -> tuple[str, bytes]:
         with _opened(data) as file:
             if file.getexif().get(ExifTags.Base.Orientation, 1) == 1:
                 return ".png" if file.format == "PNG" else ".jpg", data
-    return ".png", cv2.imencode(".png", picture.pixels[..., ::-1])[1].tobytes()
+    return ".png", _png(picture.pixels)
+
+
+def without_metadata(data: bytes, picture: Picture) -> bytes:
+    """Return a JPEG or PNG with the very pixels of the picture that `data` holds, and no name, place or time."""
+    if data.startswith((b"\x89PNG", b"\xff\xd8")):
+        with _opened(data) as file:
+            file.getexif()  # It reads the notes that follow a PNG's pixels.
+            notes = {key for key in file.info if not str(key).startswith(("jfif", "dpi", "progress"))}
+            is_bare = notes <= ({"comment"} if picture.simulated else set())
+            if is_bare and all(name == "APP0" for name, _ in getattr(file, "applist", ()) if name != "COM"):
+                return data
+    if picture.simulated and picture.pixels.dtype == np.uint8:
+        return _encoded(picture.pixels, "PNG", SIMULATED)
+    return _png(picture.pixels)
+
+
+def _png(rgb: np.ndarray) -> bytes:
+    return cv2.imencode(".png", rgb[..., ::-1])[1].tobytes()
 
 
 def data_url(image: Image.Image, kind: str, **options: Any) -> str:
@@ -301,10 +325,14 @@ def write_image(url: str, rgb: np.ndarray, comment: str) -> None:
     """Write an image in the format that its name asks for. Unless it is simulated, only its owner can read it."""
     if storage.suffix(url) not in SUFFIXES:
         raise InputError("a picture's name must end in an image extension, such as .png", url)
+    kind = Image.registered_extensions()[storage.suffix(url)]
+    storage.write(url, _encoded(rgb, kind, comment), private=comment != SIMULATED)
+
+
+def _encoded(rgb: np.ndarray, kind: str, comment: str) -> bytes:
     buffer, text = io.BytesIO(), PngImagePlugin.PngInfo()
     text.add_text("comment", comment)
-    kind = Image.registered_extensions()[storage.suffix(url)]
     Image.fromarray(rgb).save(
         buffer, kind, pnginfo=text, comment=comment, **({"quality": 92} if kind == "JPEG" else {})
     )
-    storage.write(url, buffer.getvalue(), private=comment != SIMULATED)
+    return buffer.getvalue()

@@ -95,11 +95,12 @@ class Result(ResultRecord):
     """The decision on one input: clear, alarm or inconclusive, with its findings or its reason."""
 
     plotter: Callable[[Any], Any] | None = field(default=None, repr=False, compare=False)  # draws it on its input
+    statistics: dict[str, float] = field(default_factory=dict, repr=False, compare=False)  # by which drift is measured
 
     def to_json(self) -> dict[str, Any]:
         """Return the result as `screen --json` prints it."""
         plain = _listed(asdict(replace(self, plotter=None)))
-        del plain["plotter"]
+        del plain["plotter"], plain["statistics"]
         return plain
 
     def rows(self) -> list[dict[str, Any]]:

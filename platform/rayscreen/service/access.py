@@ -1,28 +1,52 @@
 """Who may send requests, and how many may be in the service at once."""
 
-import hashlib
-import hmac
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Annotated, Any
 
-from fastapi import HTTPException
+from fastapi import Depends, HTTPException
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from rayscreen.service.config import Limits
+from rayscreen.service.tokens import ROLES, Caller, Right, Tokens
 
 RETRY_AFTER_S = 1
 
 Reserve = Callable[[int], None]  # takes the bytes that have arrived of a request
+Guard = Callable[[Right], Any]  # gives a route's dependency, whose value is a `Caller` with that right
 
 
-def token_digest(token: str) -> bytes:
-    """Return the SHA-256 digest of a token."""
-    return hashlib.sha256(token.encode()).digest()
+def guard(tokens: Callable[[], Tokens]) -> Guard:
+    """Return the guard that checks each request against the tokens of the moment."""
 
-
-def check_token(token: str | None, digest: bytes) -> None:
-    """Raise a 401 error unless the token has this digest. The comparison takes constant time."""
-    if token is None or not hmac.compare_digest(token_digest(token), digest):
+    async def identify(
+        sent: Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))],
+    ) -> Caller:
+        if sent and (caller := tokens().caller(sent.credentials)):
+            return caller
         raise HTTPException(401, "send the token as `Authorization: Bearer <token>`", {"WWW-Authenticate": "Bearer"})
+
+    def needs(right: Right) -> Any:
+        async def authorised(caller: Annotated[Caller, Depends(identify)]) -> Caller:
+            return authorise(caller, right)
+
+        return Depends(authorised)
+
+    return needs
+
+
+def authorise(caller: Caller, right: Right) -> Caller:
+    """Return the caller, or raise a 403 error if it lacks the right."""
+    if right not in caller.rights:
+        roles = " or ".join(role for role, rights in ROLES.items() if right in rights)
+        raise HTTPException(403, f"this needs a token with the role {roles}, and yours has the role {caller.role}")
+    return caller
+
+
+def require_within(most_bytes: int, size: int) -> None:
+    """Raise a 413 error if a request's size is over a limit."""
+    if size > most_bytes:
+        raise HTTPException(413, f"the request is over the limit of {most_bytes:,} bytes")
 
 
 def unavailable(cause: str) -> HTTPException:
@@ -48,8 +72,7 @@ class Admission:
         mine = 0
 
         def require_room(size: int) -> None:
-            if size > limits.request_bytes:
-                raise HTTPException(413, f"the request is over the limit of {limits.request_bytes:,} bytes")
+            require_within(limits.request_bytes, size)
             if self.bytes + size - mine > limits.queued_bytes or self.requests >= limits.queued_requests:
                 raise unavailable("the queue is full")
 

@@ -1,50 +1,107 @@
-"""The audit log: a line of JSON for every decision, on disk before it is answered. It holds no image or file name."""
+"""The audit log: a line of JSON for every decision and verdict, on disk before it is answered. It holds no image."""
 
 import fcntl
+import hashlib
 import json
 import os
+import re
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from typing import Any
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal
 
+from rayscreen.artifacts.migrations import Format
 from rayscreen.errors import InputError, errors_for_path
 from rayscreen.io import storage
 from rayscreen.screening.results import Decision, Result
 
-FORMAT_VERSION = 1
+Record = dict[str, Any]
+Verdict = Literal["threat", "false_alarm", "rescreened"]
+Position = tuple[str, str]  # the name by which a log is known however it is renamed, and how far it has been read
+
+DECISION, VERDICT = "decision", "verdict"  # the events
 _LEAST_FREE_BYTES = 2**16
 _START = b'{"time": '
+_HEAD_BYTES = 128  # They take in the first record's time and request id.
+_OBJECT = re.compile(r"\d{4}-\d\d-\d\d/\d{6}\.\d+-\w+\.jsonl")
+_STAMP, _MOST_SKEW = "%Y-%m-%d/%H%M%S", timedelta(minutes=10)  # of a record's file name in an object store
+
+
+def _as_history(entry: Record) -> Record:
+    """Give a decision of format 1 what it did not record. Nobody could review it then, so it opens no case."""
+    added: Record = {"event": DECISION, "source": None, "by": None, "key": None, "missing": [], "history": True}
+    return entry | added | {"results": [result | {"statistics": {}} for result in entry["results"]]}
+
+
+_FORMAT = Format("audit log", (_as_history,))
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where an input came from."""
+
+    reference: str | None = None  # the sender's own name for it
+    source: str | None = None  # the scanner or the camera
+    by: str | None = None  # the name of the token that sent it
+    key: str | None = None  # a digest that only a repetition of it has
 
 
 @dataclass(frozen=True)
 class Screened:
-    """The result for one uploaded file, with the file's SHA-256 and its size in bytes."""
+    """The result for one file, with the file's SHA-256 and its size in bytes."""
 
     result: Result
     sha256: str
     size: int
 
 
-def record(
-    request_id: str, reference: str | None, decision: Decision, reasons: Sequence[str], parts: Sequence[Screened]
-) -> dict[str, Any]:
-    """Return the audit log entry for one request. File names are left out."""
-    return {
-        "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
-        "format_version": FORMAT_VERSION,
-        "request_id": request_id,
-        "reference": reference,
+def decision_record(
+    origin: Origin, decision: Decision, reasons: Sequence[str], parts: Sequence[Screened], missing: Sequence[str] = ()
+) -> Record:
+    """Return the entry for a new decision. `missing` are the required lanes that had no part."""
+    return _heading(DECISION, str(uuid.uuid4())) | {
+        **vars(origin),
         "decision": decision,
         "reasons": list(reasons),
+        "missing": list(missing),
         "results": [
             {"sha256": part.sha256, "bytes": part.size}
             | {key: value for key, value in part.result.to_json().items() if key != "input"}
+            | {"statistics": part.result.statistics}
             for part in parts
         ],
     }
+
+
+def as_answered(result: Record, name: str) -> Record:
+    """Return a logged result as `screen --json` gives it for a file of this name."""
+    return {"input": name} | {
+        key: value for key, value in result.items() if key not in ("sha256", "bytes", "statistics")
+    }
+
+
+def verdict_record(
+    request_id: str, verdict: Verdict, note: str, by: str | None, confirmed: Sequence[Sequence[int]] | None
+) -> Record:
+    """Return the entry for a verdict. Each of `confirmed` is the index of a result, and of one of its findings."""
+    return _heading(VERDICT, request_id) | {"verdict": verdict, "note": note, "by": by, "confirmed": confirmed}
+
+
+def key_of(*parts: str | None) -> str:
+    """Return the digest by which a repetition of an input is known."""
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
+
+
+def _heading(event: str, request_id: str) -> Record:
+    time = datetime.now(UTC).isoformat(timespec="milliseconds")
+    return {"time": time, "format_version": _FORMAT.version, "event": event, "request_id": request_id}
+
+
+def encoded(entry: Record) -> str:
+    """Return an entry as one line of JSON."""
+    return json.dumps(entry, allow_nan=False)
 
 
 @dataclass(frozen=True)
@@ -68,9 +125,9 @@ class AuditLog:
             if disk.f_blocks and disk.f_bavail * disk.f_frsize < _LEAST_FREE_BYTES:
                 raise InputError("is on a disk that is full")
 
-    def append(self, entry: dict[str, Any]) -> None:
+    def append(self, entry: Record) -> None:
         """Write one entry durably. A local write that fails is rolled back."""
-        line = json.dumps(entry, allow_nan=False).encode() + b"\n"
+        line = encoded(entry).encode() + b"\n"
         if not storage.is_local(self.url):
             day, time = entry["time"].replace(":", "").removesuffix("+0000").split("T")
             storage.write(storage.join(self.url, day, f"{time}-{uuid.uuid4().hex}.jsonl"), line)
@@ -88,6 +145,49 @@ class AuditLog:
                 with suppress(OSError):
                     os.ftruncate(file, size)  # it will not be answered, so none of it may stay
                 raise
+
+    def read(self, positions: Mapping[str, str]) -> Iterator[tuple[Record | None, Position]]:
+        """Yield each entry that lies beyond the positions reached earlier, and the position after it.
+
+        A line that a power cut tore gives None. An entry may come again, so a reader must take it only once.
+        """
+        lines = self._lines(positions) if storage.is_local(self.url) else self._objects(positions)
+        for line, position in lines:
+            try:
+                entry = _FORMAT.migrate(json.loads(line), self.url) if line.startswith(_START) else None
+            except json.JSONDecodeError, UnicodeDecodeError, KeyError:
+                entry = None
+            yield entry, position
+
+    def rotated(self, positions: Mapping[str, str]) -> list[AuditLog]:
+        """Return the logs beside this one that were read earlier, perhaps under its name."""
+        if not storage.is_local(self.url):
+            return []
+        folder, stem = storage.parent(self.url), storage.stem(self.url)
+        logs = [AuditLog(storage.join(folder, name)) for name in storage.listing(folder)[1] if name.startswith(stem)]
+        return [log for log in logs if log != self and os.access(log.url, os.R_OK) and log._head() in positions]
+
+    def _head(self) -> str:
+        return storage.read_start(self.url, _HEAD_BYTES).hex()
+
+    def _lines(self, positions: Mapping[str, str]) -> Iterator[tuple[bytes, Position]]:
+        with errors_for_path(self.url), open(self.url, "rb") as file:
+            head = file.read(_HEAD_BYTES).hex()
+            offset = int(positions.get(head, 0))
+            offset = file.seek(offset if offset <= os.fstat(file.fileno()).st_size else 0)
+            for line in file:
+                offset += len(line) if line.endswith(b"\n") else 0
+                yield line, (head, str(offset))
+
+    def _objects(self, positions: Mapping[str, str]) -> Iterator[tuple[bytes, Position]]:
+        """Yield the records in an object store, from a little before the last one that was read."""
+        last = positions.get(self.url)
+        first = f"{datetime.strptime(last, _STAMP) - _MOST_SKEW:{_STAMP}}" if last else ""
+        for day in storage.listing(self.url)[0]:
+            names = storage.listing(storage.join(self.url, day))[1] if day >= first[: len(day)] else []
+            paths = sorted(path for name in names if (path := f"{day}/{name}") >= first and _OBJECT.fullmatch(path))
+            lines = storage.each(storage.read_bytes, [storage.join(self.url, path) for path in paths], self.url)
+            yield from ((line, (self.url, path[: len("YYYY-MM-DD/HHMMSS")])) for line, path in zip(lines, paths))
 
     @contextmanager
     def _locked(self) -> Iterator[tuple[int, int]]:

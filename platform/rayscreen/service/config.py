@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rayscreen.config import override
-from rayscreen.errors import require
+from rayscreen.errors import errors_for_path, require
 from rayscreen.evaluation.evidence import MIN_PD
+from rayscreen.io import storage
 from rayscreen.io.images import MAX_PIXELS
+from rayscreen.io.yaml_files import read_yaml
 from rayscreen.lanes import LANES
 
 
@@ -62,12 +64,43 @@ class ServiceConfig:
     scanner: str | None = None
     audit: str = "audit.jsonl"
     token_file: str | None = None  # read if RAYSCREEN_TOKEN is not set, and written if it is not there
+    store: str | None = None  # the local folder of the review store; by default beside the audit log
+    tokens: str | None = None  # the local file of named tokens; by default beside the audit log
+    retention_days: float = 0  # for which a resolved case's bag and camera images are kept
+    watch: tuple[str, ...] = ()  # LANE=FOLDER, for each folder that a scanner writes to
     limits: Limits = Limits()
     scaling: Scaling = Scaling()
 
     def __post_init__(self) -> None:
         for lane in self.optional:
             require(lane in LANES, f"optional takes {', '.join(LANES)}, not {lane!r}")
+        require(0 <= self.retention_days <= 36500, "retention_days must be 0 to 36500")
+        for name in ("store", "tokens"):
+            require(storage.is_local(getattr(self, name) or ""), f"{name} must be a local path")
+
+    @classmethod
+    def read(cls, file: str | None, settings: Mapping[str, Any]) -> ServiceConfig:
+        """Return the config in a file, if one is named, with the settings that come first."""
+        config = cls()
+        if file:
+            with errors_for_path(file):
+                config = config.changed(read_yaml(file) or {})
+        return config.changed(settings)
+
+    @property
+    def store_folder(self) -> str:
+        """Return the absolute path of the review store's folder."""
+        return self._beside_audit(self.store, "-review")
+
+    @property
+    def tokens_file(self) -> str:
+        """Return the absolute path of the file of named tokens."""
+        return self._beside_audit(self.tokens, "-tokens.json")
+
+    def _beside_audit(self, given: str | None, ending: str) -> str:
+        """Return the given path, or else one named after the audit log. For a bucket it is in the working folder."""
+        folder = storage.parent(self.audit) if storage.is_local(self.audit) else ""
+        return storage.absolute(given or storage.join(folder, storage.stem(self.audit) + ending))
 
     def changed(self, changes: Any) -> ServiceConfig:
         """Return a copy with the changes that a config file holds."""

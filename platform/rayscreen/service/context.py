@@ -1,9 +1,8 @@
-"""The models, audit log and token of one deployment, read and checked before anything starts."""
+"""The models, audit log, review store and tokens of one deployment, read and checked before anything starts."""
 
 import inspect
 import os
 import pickle
-import secrets
 from dataclasses import dataclass, replace
 from typing import cast
 
@@ -14,22 +13,26 @@ from rayscreen.io import storage
 from rayscreen.lanes import LANES
 from rayscreen.lanes.loading import screener_for
 from rayscreen.screening.screener import Screener
-from rayscreen.service.access import token_digest
 from rayscreen.service.audit import AuditLog
 from rayscreen.service.config import ServiceConfig
+from rayscreen.service.review.store import ReviewStore
+from rayscreen.service.tokens import Tokens, new_token, token_digest
+from rayscreen.service.watch import WatchedFolder, watched_folders
 
 TOKEN = "RAYSCREEN_TOKEN"
 
 
 @dataclass(frozen=True)
 class ServiceContext:
-    """The config, screeners, audit log and token digest that one deployment serves with."""
+    """The config, screeners, records and tokens that one deployment serves with."""
 
     config: ServiceConfig
     lanes: dict[str, Screener]
     pickled: dict[str, bytes]  # the same, as they are sent to replicas
     audit: AuditLog
-    token_digest: bytes  # the token itself is never handed to Ray
+    store: ReviewStore
+    tokens: Tokens  # as digests, so that no token is ever handed to Ray
+    watched: list[WatchedFolder]
 
     @property
     def required(self) -> list[str]:
@@ -38,15 +41,18 @@ class ServiceContext:
 
     @classmethod
     def open(cls, config: ServiceConfig, token: str) -> ServiceContext:
-        """Read and check the models and the audit log."""
+        """Read and check the models and the tokens, and bring the review store up to date with the audit log."""
         flags = ", ".join(f"--{lane}" for lane in LANES)
         require(bool(config.models), f"name a model to serve, with any of {flags}")
         lanes = {lane: _screener(lane, url, config) for lane, url in config.models.items()}
         require(not config.scanner or any(map(_takes_scanner, lanes)), "--scanner cannot apply without --body")
-        audit = AuditLog(storage.absolute(config.audit))
+        audit, tokens = AuditLog(storage.absolute(config.audit)), Tokens(config.tokens_file, token_digest(token))
+        watched = watched_folders(config.watch, lanes, [audit.url, config.store_folder, tokens.url])
+        tokens.named()
         audit.check()
+        store = ReviewStore.of(config)
         pickled = {lane: pickle.dumps(screener) for lane, screener in lanes.items()}
-        return cls(config, lanes, pickled, audit, token_digest(token))
+        return cls(config, lanes, pickled, audit, store, tokens, watched)
 
 
 def find_token(config: ServiceConfig) -> str | None:
@@ -61,11 +67,6 @@ def find_token(config: ServiceConfig) -> str | None:
     if not storage.exists(config.token_file):
         storage.write(config.token_file, f"{new_token()}\n".encode(), private=True)
     return _checked(storage.read_text(config.token_file, 4096).strip(), config.token_file)
-
-
-def new_token() -> str:
-    """Return a new random bearer token."""
-    return secrets.token_hex(24)
 
 
 def _checked(token: str, source: str) -> str:

@@ -2,9 +2,11 @@
 
 import asyncio
 import logging
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Protocol
 
+from rayscreen.lanes import LANES
 from rayscreen.screening.results import Result
 from rayscreen.service.audit import Screened
 from rayscreen.service.context import ServiceContext
@@ -21,8 +23,8 @@ class Stages(Protocol):
     async def run(self, stage: str, pickled_screener: bytes, item: Any, use_all_cores: bool) -> Any:
         """Run one item through a stage, and return the stage's output or `Failed`."""
 
-    async def preview(self, stage: str, data: Chunks, max_pixels: int) -> dict[str, Any] | Failed:
-        """Decode an image on one of a stage's replicas, and return its preview or `Failed`."""
+    async def image_to_keep(self, stage: str, pickled_screener: bytes, data: Chunks, result: Result) -> bytes | None:
+        """Decode an image on one of a stage's replicas, and return it as it may be kept, if it may."""
 
     async def replicas(self) -> dict[str, int]:
         """Return the number of running replicas of each stage."""
@@ -41,11 +43,20 @@ class Dispatcher:
         result, digest = await asyncio.gather(self._result(upload), asyncio.to_thread(upload.data.sha256))
         return Screened(replace(result, input=upload.name), digest, len(upload.data))
 
-    async def preview(self, upload: Upload) -> dict[str, Any] | Failed:
-        """Return a preview of an uploaded image, which the first stage of its lane decodes."""
+    async def image_to_keep(self, upload: Upload, part: Screened) -> bytes | None:
+        """Return the image of a part that an operator may see. A failure leaves it without one.
+
+        A replica decodes the image, so that none can stall or crash the ingress. One that was never measured is not
+        known to be of its lane.
+        """
+        if not (LANES[upload.lane].previews and part.result.statistics):
+            return None
         stage = stage_name(upload.lane, next(iter(self.context.lanes[upload.lane].stages)))
-        async with asyncio.timeout(self._timeout_s):
-            return await self.stages.preview(stage, upload.data, self.context.config.limits.pixels)
+        with suppress(Exception):
+            async with asyncio.timeout(self._timeout_s):
+                pickled = self.context.pickled[upload.lane]
+                return await self.stages.image_to_keep(stage, pickled, upload.data, part.result)
+        return None
 
     async def _result(self, upload: Upload) -> Result:
         if upload.lane not in self.context.lanes:

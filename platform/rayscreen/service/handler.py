@@ -3,11 +3,12 @@
 import asyncio
 import logging
 import time
-import uuid
 from collections import Counter
-from collections.abc import AsyncIterator, Collection, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from fastapi import HTTPException, Request
@@ -15,12 +16,15 @@ from fastapi import HTTPException, Request
 from rayscreen.screening.results import Decision, Result
 from rayscreen.service import audit
 from rayscreen.service.access import Admission, unavailable
-from rayscreen.service.audit import Screened
+from rayscreen.service.audit import Origin, Record, Screened
 from rayscreen.service.context import ServiceContext
 from rayscreen.service.dispatch import Dispatcher, Stages
 from rayscreen.service.metrics import Metrics
-from rayscreen.service.stage import Failed
-from rayscreen.service.uploads import Received, receive, refusal
+from rayscreen.service.review.drift import Drift, measure_drift
+from rayscreen.service.stage import Chunks
+from rayscreen.service.tokens import Caller
+from rayscreen.service.uploads import Received, Upload, receive, refusal
+from rayscreen.service.watch import Arrival
 
 _LOGGING_S, _PROBE_EVERY_S = 10, 1
 _FAILING_S = 5  # how long a failed audit write makes the service unready, unless a later write succeeds
@@ -41,6 +45,7 @@ class RequestHandler:
 
     def replace(self, context: ServiceContext, stages: Stages) -> None:
         """Switch to a new deployment. A request under way keeps the dispatcher and models that it began with."""
+        context.store.set_retention(context.config.retention_days)
         self._dispatcher = Dispatcher(context, stages, self.metrics)
 
     @property
@@ -48,37 +53,60 @@ class RequestHandler:
         """Return the context that new requests are served with."""
         return self._dispatcher.context
 
-    async def one(self, request: Request, lane: str) -> dict[str, Any]:
+    async def one(self, request: Request, caller: Caller, lane: str) -> dict[str, Any]:
         """Screen the one file of a request to a lane's route, and return the response body."""
-        async with self._received(request, lane) as (dispatcher, received):
-            part = await dispatcher.screen(received.uploads[0])
-            heading = await self._logged(received, *decide([part.result], ()), [part])
-        if part.result.rejected:
-            raise HTTPException(
-                422, f"{part.result.input}: {part.result.reason}", {"X-Request-Id": heading["request_id"]}
-            )
-        return part.result.to_json() | heading
+        record, (result,) = await self._answered(request, caller, lane)
+        if result["rejected"]:
+            raise HTTPException(422, f"{result['input']}: {result['reason']}", {"X-Request-Id": record["request_id"]})
+        return result | {name: record[name] for name in ("request_id", "reference")}
 
-    async def passenger(self, request: Request) -> dict[str, Any]:
+    async def passenger(self, request: Request, caller: Caller) -> dict[str, Any]:
         """Screen all of a passenger's uploads concurrently, and return the response body with the joint decision."""
-        async with self._received(request) as (dispatcher, received):
-            parts = await asyncio.gather(*map(dispatcher.screen, received.uploads))
-            decision, reasons = decide([part.result for part in parts], dispatcher.context.required)
-            heading = await self._logged(received, decision, reasons, parts)
-        self.metrics.decisions.labels("passenger", decision).inc()
-        results = [part.result.to_json() for part in parts]
-        return heading | {"decision": decision, "reasons": reasons, "results": results}
+        record, results = await self._answered(request, caller, None)
+        return {name: record[name] for name in ("request_id", "reference", "decision", "reasons")} | {
+            "results": results
+        }
 
-    async def preview(self, request: Request, lane: str) -> dict[str, Any]:
-        """Return a preview of an uploaded image. A replica decodes it, so no image can stall or crash the ingress."""
+    async def _answered(self, request: Request, caller: Caller, lane: str | None) -> tuple[Record, list[Record]]:
+        """Return a request's logged decision, and its results. A repetition gets those of the first request."""
         async with self._received(request, lane) as (dispatcher, received):
-            try:
-                shown = await dispatcher.preview(received.uploads[0])
-            except Exception:
-                raise unavailable("the image could not be decoded just now") from None
-        if isinstance(shown, Failed):
-            raise refusal(shown.cause)
-        return shown
+            source, uploads = received.source or caller.name, received.uploads
+            key = received.idempotency_key and audit.key_of(caller.name, source, lane, received.idempotency_key)
+            if record := await self._earlier(key):
+                digests = [await asyncio.to_thread(upload.data.sha256) for upload in uploads]
+            else:
+                parts = await asyncio.gather(*map(dispatcher.screen, uploads))
+                origin, digests = Origin(received.reference, source, caller.name, key), [part.sha256 for part in parts]
+                record = await self._decided(dispatcher, origin, uploads, parts, is_passenger=lane is None)
+        logged = [(result["lane"], result["sha256"]) for result in record["results"]]
+        if (record["reference"], logged) != (received.reference, [(up.lane, sha) for up, sha in zip(uploads, digests)]):
+            raise refusal("this idempotency key was used for other files or another reference; send a new key")
+        return record, [audit.as_answered(result, upload.name) for result, upload in zip(record["results"], uploads)]
+
+    async def screen_arrival(self, arrival: Arrival) -> bool:
+        """Screen a watched file, and return whether it has a decision. One that may be unfinished gets none yet."""
+        if await self._earlier(arrival.origin.key):
+            return True
+        dispatcher, upload = self._dispatcher, Upload(arrival.lane, arrival.lane, Chunks([arrival.data]))
+        part = await dispatcher.screen(upload)
+        if arrival.fault:
+            part = replace(part, result=replace(part.result, reason=arrival.fault))
+        if part.result.rejected and not arrival.is_overdue:
+            return False
+        await self._decided(dispatcher, arrival.origin, [upload], [part], is_passenger=False)
+        return True
+
+    async def log_verdict(self, entry: Record) -> bool:
+        """Log a verdict unless its decision has one, and return whether it was logged."""
+        store = self.context.store
+        if (is_logged := await self._written(store.add_verdict, entry)) and not self.context.config.retention_days:
+            await asyncio.to_thread(store.images.remove, entry["request_id"])
+        return is_logged
+
+    def drift(self) -> list[Drift]:
+        """Return the drift of each lane and source."""
+        context = self.context
+        return measure_drift(context.store, {lane: screener.model.card for lane, screener in context.lanes.items()})
 
     async def faults(self) -> list[str]:
         """Return the reasons why the service is not ready, if any, and update the replica gauges."""
@@ -110,33 +138,57 @@ class RequestHandler:
             with self._admission.place(limits):
                 yield dispatcher, received
 
-    async def _logged(
-        self, received: Received, decision: Decision, reasons: list[str], parts: Sequence[Screened]
-    ) -> dict[str, Any]:
-        """Write a decision to the audit log, and return the response's `request_id` and `reference`."""
-        request_id = str(uuid.uuid4())
-        entry = audit.record(request_id, received.reference, decision, reasons, parts)
+    async def _earlier(self, key: str | None) -> Record | None:
+        case = await asyncio.to_thread(self.context.store.with_key, key) if key else None
+        return case.record if case else None
+
+    async def _decided(
+        self,
+        dispatcher: Dispatcher,
+        origin: Origin,
+        uploads: Sequence[Upload],
+        parts: Sequence[Screened],
+        is_passenger: bool,
+    ) -> Record:
+        """Log the decision on some parts, with their images unless it is clear. Return the entry that stands."""
+        lanes = {upload.lane for upload in uploads}
+        missing = [lane for lane in dispatcher.context.required if is_passenger and lane not in lanes]
+        decision, reasons = decide([part.result for part in parts], missing)
+        kept = (
+            await asyncio.gather(*map(dispatcher.image_to_keep, uploads, parts, strict=True))
+            if decision != "clear"
+            else []
+        )
+        entry = audit.decision_record(origin, decision, reasons, parts, missing)
+        images = {index: image for index, image in enumerate(kept) if image}
+        record = await self._written(partial(self.context.store.add_decision, images=images), entry)
+        if record is entry:
+            counted = [(part.result.lane, part.result.decision) for part in parts]
+            for labels in [*counted, ("passenger", decision)] if is_passenger else counted:
+                self.metrics.decisions.labels(*labels).inc()
+        return record
+
+    async def _written[Outcome](self, write: Callable[[Record], Outcome], entry: Record) -> Outcome:
+        """Write an entry to the audit log and the store, or else raise a 503 error and become unready."""
         try:
-            await asyncio.wait_for(
-                asyncio.wrap_future(self._writers.submit(self.context.audit.append, entry)), _LOGGING_S
-            )
+            outcome = await asyncio.wait_for(asyncio.wrap_future(self._writers.submit(write, entry)), _LOGGING_S)
         except Exception as error:
             self._failing_until = time.monotonic() + _FAILING_S
-            _log.error("A decision could not be logged: %s", str(error) or "it took too long")
-            raise unavailable("the decision could not be written to the audit log, so it is withheld") from None
+            _log.error("A %s could not be logged: %s", entry["event"], str(error) or "it took too long")
+            raise unavailable(
+                f"the {entry['event']} could not be written to the audit log, so it is withheld"
+            ) from None
         self._failing_until = 0
-        for part in parts:
-            self.metrics.decisions.labels(part.result.lane, part.result.decision).inc()
-        return {"request_id": request_id, "reference": received.reference}
+        return outcome
 
 
-def decide(results: Sequence[Result], required: Collection[str]) -> tuple[Decision, list[str]]:
+def decide(results: Sequence[Result], missing: Sequence[str]) -> tuple[Decision, list[str]]:
     """Return a passenger's decision and its reasons, with the alarms first.
 
-    Each of the `required` lanes must have a result, or the passenger cannot be clear.
+    A passenger who is `missing` a required lane cannot be clear.
     """
     total, seen = Counter(result.lane for result in results), Counter[str]()
-    alarms, doubts = [], [f"{lane}: no part was sent" for lane in required if not total[lane]]
+    alarms, doubts = [], [f"{lane}: no part was sent" for lane in missing]
     for result in results:
         seen[result.lane] += 1
         part = f"{result.lane} {seen[result.lane]}" if total[result.lane] > 1 else result.lane

@@ -1,8 +1,11 @@
 """What /metrics tells Prometheus."""
 
+from collections.abc import Sequence
+
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
 from rayscreen.service.access import Admission
+from rayscreen.service.review.drift import Drift
 
 _SECONDS = (0.025, 0.05, 0.1, 0.15, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 
@@ -28,3 +31,27 @@ class Metrics:
             lambda: admission.requests
         )
         Gauge("rayscreen_queued_bytes", "Of those requests", registry=own).set_function(lambda: admission.bytes)
+        self._open_cases = Gauge("rayscreen_open_cases", "Awaiting a verdict", registry=own)
+        self._warning = Gauge("rayscreen_drift_warning", "1 if a source has drifted", ["lane", "source"], registry=own)
+        self._drift = Gauge(
+            "rayscreen_drift",
+            "A rate, or the median of a statistic, of a source's latest inputs and in the model's card",
+            ["lane", "source", "measure", "of"],
+            registry=own,
+        )
+
+    def show_review(self, open_cases: int, drifts: Sequence[Drift]) -> None:
+        """Set the gauges that come from the review store."""
+        self._open_cases.set(open_cases)
+        self._warning.clear()
+        self._drift.clear()
+        for drift in drifts:
+            self._warning.labels(*(stream := (drift.lane, drift.source or ""))).set(1 if drift.warning else 0)
+            pairs = {f"{name}_rate": (rate.recent, rate.model) for name, rate in drift.rates.items()}
+            pairs |= {
+                name: (own.recent, own.model.median if own.model else None) for name, own in drift.statistics.items()
+            }
+            for measure, values in pairs.items():
+                for of, value in zip(("recent", "model"), values):
+                    if value is not None:
+                        self._drift.labels(*stream, measure, of).set(value)

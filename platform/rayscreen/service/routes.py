@@ -1,48 +1,62 @@
 """The HTTP interface."""
 
+import asyncio
+import logging
 import time
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any
 
 import prometheus_client
-from fastapi import APIRouter, Depends, FastAPI, Request, Response
+from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi.exception_handlers import http_exception_handler
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, JSONResponse
-from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from rayscreen import config
+from rayscreen.errors import Failure
 from rayscreen.lanes import LANES
 from rayscreen.lanes.body import avatar
 from rayscreen.lanes.body.geometry import ZONE_NAMES
 from rayscreen.service import schema
-from rayscreen.service.access import check_token, unavailable
+from rayscreen.service.access import Guard, guard, unavailable
+from rayscreen.service.chores import Chores
 from rayscreen.service.handler import RequestHandler
 from rayscreen.service.metrics import Metrics
+from rayscreen.service.review.routes import review_routes
+from rayscreen.service.tokens import Caller
 from rayscreen.service.uploads import refusal
 
 _CONSOLE = Path(__file__).with_name("console")
-_POLICY = "default-src 'self'{}; img-src 'self' data:; frame-ancestors 'none'; base-uri 'none'"
+_POLICY = "default-src 'self'{}; img-src 'self' data: blob:; frame-ancestors 'none'; base-uri 'none'"
+
+_log = logging.getLogger(__name__)
 
 
 def create_app(handler: RequestHandler) -> FastAPI:
-    """Return the FastAPI app, with the screening routes, the health check and the operator console."""
+    """Return the FastAPI app, with the screening and review routes, the health check and the operator console."""
+    chores = Chores(handler)
     app = FastAPIOffline(
+        lifespan=lambda _: chores.running(),
+        exception_handlers={RequestValidationError: _malformed, Failure: _failed},
         redoc_url=None,
         title="rayscreen",
         version=version("rayscreen"),
         description="Send a passenger's body scan, bag images and photo, and get one decision with its reasons.",
     )
     app.add_middleware(_Observed, metrics=handler.metrics)
-    app.include_router(_guarded(handler))
+    needs = guard(lambda: handler.context.tokens)
+    app.include_router(_screening_routes(handler, needs))
+    app.include_router(review_routes(handler, needs))
     app.mount("/console", StaticFiles(directory=_CONSOLE))
 
     @app.get("/healthz", responses={503: {"model": schema.Refusal}})
     async def readiness() -> dict[str, Any]:
-        """200 when every stage has a running replica, and the audit log can be written."""
-        if faults := await handler.faults():
+        """200 when every stage has a running replica, the audit log can be written, and folders can be watched."""
+        if faults := await handler.faults() + chores.faults():
             raise unavailable(", ".join(faults))
         return {"status": "ready"}
 
@@ -56,30 +70,37 @@ def create_app(handler: RequestHandler) -> FastAPI:
             {"zone": zone, "name": ZONE_NAMES[zone - 1], "outline": outline.tolist()}
             for zone, outline in avatar.OUTLINES.items()
         ]
-        return {
-            "head": avatar.HEAD,
-            "zones": zones,
-            "served": list(handler.context.lanes),
-            "required": handler.context.required,
-        }
+        context, limits = handler.context, handler.context.config.limits
+        lanes = [
+            {"name": lane, "required": lane in context.required, "several": LANES[lane].several_parts}
+            for lane in context.lanes
+        ]
+        bounds = {"request_bytes": limits.request_bytes, "answer_s": limits.upload_s + limits.screening_s}
+        return {"head": avatar.HEAD, "zones": zones, "lanes": lanes} | bounds
 
     return app
 
 
-def _guarded(handler: RequestHandler) -> APIRouter:
-    async def token(
-        sent: Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))],
-    ) -> None:
-        check_token(sent.credentials if sent else None, handler.context.token_digest)
+async def _malformed(request: Request, error: RequestValidationError) -> Response:
+    return await http_exception_handler(request, refusal(schema.first_fault(error.errors())))
 
-    router = APIRouter(dependencies=[Depends(token)], responses={401: schema.REFUSALS[401]})
+
+async def _failed(request: Request, error: Failure) -> Response:
+    """Answer for a damaged store or file of tokens. Only the service's own log says which file it is."""
+    _log.error("%s", error.with_flags)
+    return await http_exception_handler(request, unavailable("the service cannot read its own records"))
+
+
+def _screening_routes(handler: RequestHandler, needs: Guard) -> APIRouter:
+    """Return the routes that every role may use."""
+    router = APIRouter(dependencies=[anyone := needs("submit")], responses={401: schema.REFUSALS[401]})
 
     @router.post(
         "/v1/screen", response_model=schema.Passenger, responses=schema.REFUSALS, openapi_extra=schema.passenger_parts()
     )
-    async def screen_passenger(request: Request) -> Response:
+    async def screen_passenger(request: Request, caller: Annotated[Caller, anyone]) -> Response:
         """All the parts of one passenger, side by side."""
-        return JSONResponse(await handler.passenger(request))
+        return JSONResponse(await handler.passenger(request, caller))
 
     def add_lane(lane: str) -> None:
         @router.post(
@@ -89,18 +110,17 @@ def _guarded(handler: RequestHandler) -> APIRouter:
             responses=schema.REFUSALS,
             openapi_extra=schema.ONE_FILE,
         )
-        async def screen(request: Request) -> Response:
+        async def screen(request: Request, caller: Annotated[Caller, anyone]) -> Response:
             """One file, as the raw body or as the only part of a form."""
-            return JSONResponse(await handler.one(request, lane))
+            return JSONResponse(await handler.one(request, caller, lane))
 
     for lane in LANES:
         add_lane(lane)
 
-    @router.post("/v1/preview/{lane}", include_in_schema=False)
-    async def preview(request: Request, lane: str) -> dict[str, Any]:
-        if lane not in LANES or not LANES[lane].previews:
-            raise refusal("only the images of a lane can be previewed, and never a body scan")
-        return await handler.preview(request, lane)
+    @router.get("/v1/me")
+    async def me(caller: Annotated[Caller, anyone]) -> dict[str, Any]:
+        """The token's name, its role and what that may do, and for how many days resolved cases' images are kept."""
+        return vars(caller) | {"rights": caller.rights, "retention_days": handler.context.config.retention_days}
 
     @router.get("/v1/models")
     async def models() -> dict[str, dict[str, Any]]:
@@ -109,8 +129,10 @@ def _guarded(handler: RequestHandler) -> APIRouter:
 
     @router.get("/metrics", response_class=Response)
     async def metrics() -> Response:
-        """Latency, decisions and queues, for Prometheus."""
+        """Latency, decisions, queues, open cases and drift, for Prometheus."""
         await handler.faults()
+        review = await asyncio.to_thread(lambda: (handler.context.store.count_open(), handler.drift()))
+        handler.metrics.show_review(*review)
         text = prometheus_client.generate_latest(handler.metrics.registry)
         return Response(text, media_type=prometheus_client.CONTENT_TYPE_LATEST)
 

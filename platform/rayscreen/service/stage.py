@@ -11,9 +11,10 @@ from itertools import groupby
 from typing import Any, SupportsIndex
 
 from rayscreen import cores
-from rayscreen.detection.pictures import preview
-from rayscreen.errors import Failure, InputError
-from rayscreen.io.images import read_picture
+from rayscreen.detection.screener import DetectionScreener
+from rayscreen.errors import Failure
+from rayscreen.io.images import read_picture, without_metadata
+from rayscreen.screening.results import Result
 from rayscreen.screening.screener import Failed, Screener
 
 _log = logging.getLogger("ray.serve")
@@ -72,6 +73,13 @@ class StageWorker:
         finally:
             self.busy_since = None
 
+    def image_to_keep(self, pickled_screener: bytes, data: Chunks, result: Result) -> bytes | None:
+        """Return the pixels of an image that gave this result as a file, or None if they could be a body scan's."""
+        screener = self._prepared(pickled_screener)
+        assert isinstance(screener, DetectionScreener)
+        picture = read_picture(whole := bytes(data), screener.max_pixels)
+        return without_metadata(whole, picture) if screener.may_show(picture.pixels, result) else None
+
     def _run(self, pickled_screener: bytes, items: list[Any]) -> Sequence[Any]:
         try:
             screener = self._prepared(pickled_screener)
@@ -87,11 +95,3 @@ class StageWorker:
             screener.prepare(self._stage, self._device)
             self._loaded[pickled_screener] = screener
         return self._loaded[pickled_screener]
-
-
-def previewed(data: Chunks, max_pixels: int) -> dict[str, Any] | Failed:
-    """Return the console's preview of an image, or `Failed` if it cannot be decoded."""
-    try:
-        return preview(read_picture(bytes(data), max_pixels).pixels)
-    except InputError as error:
-        return Failed(str(error))

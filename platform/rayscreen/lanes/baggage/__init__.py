@@ -7,7 +7,7 @@ LANE = Lane(
     "baggage",
     inputs="X-ray images",
     screener=Lazy(f"{__name__}.screener:BaggageScreener"),
-    screening=Lazy("rayscreen.detection.screen:ImageScreening"),
+    screening=Lazy(f"{__name__}.screen:BagScreening"),
     methods={
         "baggage": Method(
             Lazy(f"{__name__}.recipe:BaggageRecipe"),

@@ -41,7 +41,7 @@ _USUAL_SIDE = 352
 
 
 def measure(view: View, pixels: np.ndarray) -> Readings:
-    """Return every measure's worst value in the view of an image."""
+    """Return every measure's worst value in the view of an image, and the traits of its scanner's style."""
     grey = grey_of(view)
     fine, coarse = _edge_energies(grey)
     softness = 0.5 * np.log((coarse + 0.01) / (fine + 0.01)).max(axis=0)
@@ -58,7 +58,18 @@ def measure(view: View, pixels: np.ndarray) -> Readings:
         "blocky": Reading(blockiness(pixels)),
         "small": Reading(float(np.log(_USUAL_SIDE / grey.size**0.5))),
         "faint": Reading(-float(np.log(1 - np.sort(small[::2, ::2], axis=None)[small.size // 400] / 256))),
+        **_style(view, grey, fine),
     }
+
+
+def _style(view: View, grey: np.ndarray, fine: np.ndarray) -> Readings:
+    """Return the hue and the sharpness of a bag's contents. They have no limits, and only show drift."""
+    colours = view.white_level - view.pixels[::4, ::4].reshape(-1, 3).astype(np.float32)
+    absorbed = colours[(colours @ np.ones(3, np.float32)) > 0.3 * view.white_level].sum(axis=0) + 1
+    red, green, _ = (absorbed / absorbed.sum()).tolist()
+    darkness = float(np.square(255 - grey[::4, ::4], dtype=np.float32).mean())
+    sharpness = 0.5 * float(np.log((fine.mean() + 0.01) / (darkness + 1)))
+    return {"red": Reading(red), "green": Reading(green), "sharpness": Reading(sharpness)}
 
 
 def _edge_energies(grey: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ _WRONG_SCALES = {  # Each reason has the factors by which the width and the heig
     "it is squeezed; is the belt at its usual speed?": (2, 1),
     "it is shrunk; is it at the scanner's own scale?": (2, 2),
 }
-_UNLIKE = "is unlike the X-ray images that the model was trained on"
+UNLIKE = "is unlike the X-ray images that the model was trained on"
 
 
 @dataclass(frozen=True)
@@ -136,9 +136,9 @@ class OODDetector:
             "it is too smooth": stats.roughness < self.least_roughness,
             "no empty belt lies round the bag": beltless and not opaque,
         }
-        return next((f"{_UNLIKE}: {fault}" for fault, is_found in faults.items() if is_found), opaque)
+        return next((f"{UNLIKE}: {fault}" for fault, is_found in faults.items() if is_found), opaque)
 
     def scale_reason(self, stats: ImageStats) -> str | None:
         """Return what is wrong with an image's scale, if anything. Other faults look like this too, so ask it last."""
         faults = (fault for fault, test in zip(_WRONG_SCALES, self.scales) if test.fails(stats.texture))
-        return next((f"{_UNLIKE}: {fault}" for fault in faults), None)
+        return next((f"{UNLIKE}: {fault}" for fault in faults), None)

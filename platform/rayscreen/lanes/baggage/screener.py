@@ -11,10 +11,11 @@ from rayscreen.detection.config import DetectorPreprocessing
 from rayscreen.detection.inference import PART, detect
 from rayscreen.detection.screener import DetectionScreener
 from rayscreen.lanes.baggage.measures import MEASURES
-from rayscreen.lanes.baggage.ood import ImageStats, OODDetector
+from rayscreen.lanes.baggage.ood import UNLIKE, ImageStats, OODDetector
 from rayscreen.lanes.baggage.preprocessor import XrayPreprocessor
 from rayscreen.lanes.baggage.spoiling import SPOILINGS
 from rayscreen.screening.envelope import Readings
+from rayscreen.screening.results import Result
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,11 @@ class BaggageScreener(DetectionScreener):
         super().__init__(model, **options)
         trained = model.preprocessing(BaggagePreprocessing)
         self.preprocessor, self._ood_detector = trained.framing, trained.familiarity
+
+    @staticmethod
+    def may_show(pixels: np.ndarray, result: Result) -> bool:
+        """Return whether an image may be shown. One like the model's own may, since a grey bag resembles a body."""
+        return UNLIKE not in (result.reason or "") or DetectionScreener.may_show(pixels, result)
 
     def examine(self, pixels: np.ndarray) -> tuple[Detections, Readings, str | None]:
         view = self.preprocessor.view(pixels)

@@ -26,6 +26,7 @@ from rayscreen.lanes.body.scans.scan import Scan, Scanner
 from rayscreen.lanes.body.segmentation import segment_with
 from rayscreen.lanes.body.spoiling import SPOILINGS
 from rayscreen.lanes.body.zones.crops import Crops
+from rayscreen.screening.baseline import statistics_of
 from rayscreen.screening.envelope import Readings
 from rayscreen.screening.results import Result, decision_for
 from rayscreen.screening.screener import Screener, Stage, name_of
@@ -171,7 +172,10 @@ class BodyScreener(Screener):
             zones = slots(self._config.architecture)
             alarms = [explained(alarm, item.crops, zones[alarm.zone - 1], item.layout, self._logit) for alarm in alarms]
         reason = self.envelope.reason(item.readings)
-        return self.result(item.input, tuple(alarms), reason, zones=scores, simulated_input=item.simulated)
+        statistics = statistics_of(item.readings, max(scores))
+        return self.result(
+            item.input, tuple(alarms), reason, zones=scores, simulated_input=item.simulated, statistics=statistics
+        )
 
     def _reached(self, probabilities: np.ndarray) -> np.ndarray:
         """Return a mask of the zones that alarm at these 17 probabilities."""

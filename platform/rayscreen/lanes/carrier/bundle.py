@@ -93,6 +93,7 @@ class Bundle:
             operating_point=self.firearm.operating_point,
             gpu=self.firearm.gpu,
             envelope=self.firearm.envelope,
+            baseline=self.firearm.baseline,
         )
 
 

@@ -13,13 +13,14 @@ from ray.serve.handle import DeploymentHandle
 
 from rayscreen.engine.ray import capacity, preflight
 from rayscreen.errors import InputError, require
+from rayscreen.screening.results import Result
 from rayscreen.service.access import RETRY_AFTER_S
 from rayscreen.service.config import Limits, Scaling, ServiceConfig
 from rayscreen.service.context import TOKEN, ServiceContext, find_token
 from rayscreen.service.handler import RequestHandler
 from rayscreen.service.ray_serve.replica import StageReplica
 from rayscreen.service.routes import create_app
-from rayscreen.service.stage import Chunks, Failed, stage_name
+from rayscreen.service.stage import Chunks, stage_name
 
 _STATUS_EVERY_S, _STATUS_WITHIN_S = 1, 10
 
@@ -42,9 +43,9 @@ class Handles:
             response.cancel()  # so that no replica works for a caller who has left
             raise
 
-    async def preview(self, stage: str, data: Chunks, max_pixels: int) -> dict[str, Any] | Failed:
-        """Decode an image on one of a stage's replicas, and return its preview or `Failed`."""
-        return await self._handles[stage].preview.remote(data, max_pixels)
+    async def image_to_keep(self, stage: str, pickled_screener: bytes, data: Chunks, result: Result) -> bytes | None:
+        """Decode an image on one of a stage's replicas, and return it as it may be kept, if it may."""
+        return await self._handles[stage].image_to_keep.remote(pickled_screener, data, result)
 
     async def replicas(self) -> dict[str, int]:
         """Return the number of running replicas of each stage, or zeros if the controller does not answer.

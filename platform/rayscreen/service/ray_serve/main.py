@@ -8,11 +8,11 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from rayscreen.errors import Failure, errors_for_path, printable
-from rayscreen.io.yaml_files import read_yaml
+from rayscreen.errors import Failure, printable
 from rayscreen.service.config import ServiceConfig
-from rayscreen.service.context import ServiceContext, find_token, new_token
+from rayscreen.service.context import ServiceContext, find_token
 from rayscreen.service.ray_serve.server import Address, Service, connection
+from rayscreen.service.tokens import new_token
 
 
 @dataclass(frozen=True)
@@ -51,11 +51,7 @@ def serve(
     spare, ready = new_token(), on_ready or (lambda serving: _warn(*serving.lines()))
 
     def read() -> tuple[ServiceContext, Serving]:
-        config = ServiceConfig()
-        if config_file:
-            with errors_for_path(config_file):
-                config = config.changed(read_yaml(config_file) or {})
-        config = config.changed(settings)
+        config = ServiceConfig.read(config_file, settings)
         token = find_token(config)
         context = ServiceContext.open(config, token or spare)
         models = {lane: screener.model.card.id for lane, screener in context.lanes.items()}

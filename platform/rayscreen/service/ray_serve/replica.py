@@ -9,7 +9,8 @@ import ray
 from ray import serve
 
 from rayscreen.engine.ray.preflight import StorageRequirements
-from rayscreen.service.stage import Chunks, Failed, StageWorker, previewed
+from rayscreen.screening.results import Result
+from rayscreen.service.stage import Chunks, StageWorker
 
 _batched: Any = serve.batch(batch_wait_timeout_s=0)  # its own types do not fit a method of several lists
 
@@ -30,9 +31,9 @@ class StageReplica:
         """Run the stage on a batch. Each caller passes single values, which Ray Serve gathers into these lists."""
         return await asyncio.to_thread(self._worker.run, list(zip(pickled_screener, items)), all(use_all_cores))
 
-    async def preview(self, data: Chunks, max_pixels: int) -> dict[str, Any] | Failed:
-        """Return a preview of an image, or `Failed` if it cannot be decoded."""
-        return await asyncio.to_thread(previewed, data, max_pixels)
+    async def image_to_keep(self, pickled_screener: bytes, data: Chunks, result: Result) -> bytes | None:
+        """Return an image as it may be kept for review, or None if it may not."""
+        return await asyncio.to_thread(self._worker.image_to_keep, pickled_screener, data, result)
 
     async def check_health(self) -> None:
         """Raise if a batch has run for too long, so that Ray Serve replaces this replica."""

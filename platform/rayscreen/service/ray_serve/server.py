@@ -203,7 +203,10 @@ class Service:
         """Wait until a context's replicas run, and return whether they did so before an interruption."""
         from ray import serve
 
-        overdue = time.monotonic() + _USUAL_START_S
+        scaling = context.config.scaling
+        # The default shares leave room on a private cluster, so there a long wait only means a busy machine.
+        may_lack_room = cluster.is_joined() or (scaling.cpus, scaling.gpus) != (None, None)
+        overdue = time.monotonic() + (_USUAL_START_S if may_lack_room else math.inf)
         while not interrupted():
             known = serve.status().applications
             waiting = [known[name] for name in self._applications_of(context) if known[name].status != "RUNNING"]
@@ -232,7 +235,7 @@ class Service:
             ssl_keyfile=address.tls_key,
             log_level="error",
             ws="none",
-            lifespan="off",
+            lifespan="on",
             http=TimedProtocol,
             timeout_keep_alive=KEEP_ALIVE_S,
             timeout_graceful_shutdown=math.ceil(limits.upload_s + limits.screening_s),

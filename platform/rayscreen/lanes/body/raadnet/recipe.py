@@ -40,7 +40,8 @@ from rayscreen.lanes.body.raadnet.task import FastTask, PaperTask, ZoneTask
 from rayscreen.lanes.body.screener import BodyScreener, ZoneThreat
 from rayscreen.lanes.body.vpose.inputs import PART as REFINER
 from rayscreen.lanes.body.zones.store import CropStore, Entry
-from rayscreen.screening.envelope import Readings
+from rayscreen.screening.baseline import fit_baseline
+from rayscreen.screening.envelope import Envelope, Readings
 from rayscreen.training.checkpoints import Checkpoint
 from rayscreen.training.trainer import Fit
 
@@ -144,7 +145,7 @@ class RaadNetRecipe(Recipe[RaadNetConfig]):
             gpu=None if logits is exact else self._calibrated(exact)[0],
         )
         parts = self._store.pose_model().parts() | {PART: part}
-        return replace(card, envelope=self._envelope(card, parts, scored)), parts
+        return self._with_envelope(card, parts, scored), parts
 
     def _calibrated(self, logits: np.ndarray) -> tuple[Runtime, ScoredZones]:
         """Return the calibration and the operating point for one runtime's out-of-fold logits, and its results."""
@@ -157,8 +158,8 @@ class RaadNetRecipe(Recipe[RaadNetConfig]):
         real = counts_as_evidence([entry.simulated for entry in entries], [entry.digest for entry in entries], trained)
         return Runtime(calibration, scored.scores(real).validated(point)), scored
 
-    def _envelope(self, card: Card, parts: dict[str, Part], scored: ScoredZones) -> dict[str, float]:
-        """Return the limits from the training scans. A spoilt threat goes to the fold that held it out."""
+    def _with_envelope(self, card: Card, parts: dict[str, Part], scored: ScoredZones) -> Card:
+        """Return the card with the training scans' limits and baseline. A spoilt threat goes to its held-out fold."""
         store, executor = self._store, self.run.executor
         sample = drawn([self._entries], _NUM_ENVELOPE_SCANS)
         readings = executor.map("Measuring scans", lambda: partial(_readings, store), sample, reads=self.reads)
@@ -170,7 +171,9 @@ class RaadNetRecipe(Recipe[RaadNetConfig]):
             for at, zone in scored.found_threats()
         ]
         screener = BodyScreener(ModelFolder.write(self.run.work("draft"), card, parts), allow_unproven=True)
-        return fit_envelope(screener, good, threats, executor)
+        envelope, scores = fit_envelope(screener, good, threats, executor), scored.scores(np.ones(len(self._ids), bool))
+        baseline = fit_baseline(Envelope(screener.measures, envelope), good, scores)
+        return replace(card, envelope=envelope, baseline=baseline)
 
     def _description_of_data(self) -> TrainingData:
         people = [self._table.people.get(scan) for scan in self._ids]

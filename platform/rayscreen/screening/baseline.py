@@ -1,0 +1,38 @@
+"""The statistics of an input that show drift, and their baseline over a model's own inputs."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from rayscreen.artifacts.card import Baseline, Spread
+from rayscreen.evaluation.evidence import Scores
+from rayscreen.screening.envelope import Envelope, Readings
+
+SCORE = "score"  # the statistic that is an input's highest score
+_TAIL = 0.05  # the share of good inputs on each side of the usual range
+
+
+def statistics_of(readings: Readings | None, highest_score: float) -> dict[str, float]:
+    """Return an input's statistics by name. One that could not be measured has none."""
+    if readings is None:
+        return {}
+    values = {SCORE: highest_score} | {name: reading.value for name, reading in readings.items()}
+    return {name: round(float(value), 4) for name, value in values.items() if math.isfinite(value)}
+
+
+def fit_baseline(envelope: Envelope, good: Sequence[tuple[Readings, bool]], scores: Scores) -> Baseline | None:
+    """Return the baseline of good inputs, each of which comes with whether it holds a threat."""
+    if not good:
+        return None
+    has_threat = np.array([has_threat for _, has_threat in good])
+    columns = {name: np.array([readings[name].value for readings, _ in good]) for name in good[0][0]}
+    samples = {SCORE: (np.concatenate([scores.threats, scores.clear]), scores.clear)}
+    samples |= {name: (values, values[~has_threat]) for name, values in columns.items()}
+    spreads = {name: _spread(*sample) for name, sample in samples.items() if np.isfinite(sample[0]).any()}
+    return Baseline(float(np.mean([envelope.reason(readings) is not None for readings, _ in good])), spreads)
+
+
+def _spread(values: np.ndarray, threat_free: np.ndarray) -> Spread:
+    low, high = np.quantile(values[np.isfinite(values)], [_TAIL, 1 - _TAIL]).round(4).tolist()
+    return Spread(low, round(float(np.nanmedian(threat_free if len(threat_free) else values)), 4), high)

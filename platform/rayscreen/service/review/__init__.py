@@ -1,0 +1,1 @@
+"""What follows a decision: its case, its verdict, drift, and the way back to training."""

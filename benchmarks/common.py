@@ -18,6 +18,17 @@ import psutil
 
 RAYSCREEN = str(Path(sys.executable).with_name("rayscreen"))
 TESTS = Path(__file__).parent.parent / "tests"  # whose server and head the benchmarks use too
+# A bag detector that learns in minutes on one core, for comparisons that need many runs.
+LIGHT = {
+    "backbone": "mobilenetv3_large_100",
+    "weights": "timm/mobilenetv3_large_100.ra_in1k",
+    "local_context": True,
+    "int8": False,
+    "schedule.optimizer": "muon",
+    "augmentation.crop": 96,
+    "augmentation.longest": 96,
+    "augmentation.crops_per_image": 1000,  # so that `most_crops` sets the budget
+}
 
 
 def rayscreen(*arguments: object) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 
 import rayscreen
 from rayscreen.boxes import Detections
+from rayscreen.detection.cases import cases
 from rayscreen.detection.data.duplicates import Fingerprint
 from rayscreen.detection.data.splitting import Grouping
 from rayscreen.detection.scoring import ScoredDetections
@@ -42,6 +44,7 @@ def test_rates_and_calibration_count_each_bag_and_each_of_its_threats_once():
     metrics = scored.metrics()
     assert [metrics[key] for key in ("images", "items", "threats", "inconclusive")] == [11, 6, 4, 1]
     assert [metrics[key] for key in ("pd", "pfa", "image_pd", "clear_stopped")] == [1 / 2, 1 / 2, 2 / 3, 2 / 3]
+    assert Counter(case.outcome for case in cases(scored)) == {"found": 2, "missed": 2, "false alarm": 1}
     calibration = scored.scores(np.ones(11, bool))
     assert sorted(calibration.real) == [0, 0.2, 0.8, 0.9] and sorted(calibration.clear) == [0, 0.7]
 

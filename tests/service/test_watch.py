@@ -68,6 +68,7 @@ def test_a_file_is_screened_once_it_is_whole_however_it_is_written(incoming, tmp
 
     for file in tmp_path.glob("audit-review/store.sqlite*"):
         file.unlink()
+    (tmp_path / "audit.jsonl").rename(tmp_path / "audit.jsonl.1")
     (incoming / "open.jpg").touch()
     shutil.copy(CLEAR_BAG, incoming / "empty.jpg")  # A scanner may use a name again.
     with serving(tmp_path, **setting) as client:

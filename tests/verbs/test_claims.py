@@ -44,7 +44,8 @@ def test_compare_refuses_what_it_cannot_compare_and_replaces_only_its_own_files(
     for _ in range(2):
         printed = cli("compare", models["body"], models["body"], six, "--out", tmp_path / "out")
     assert "was trained on 6 of these inputs" in printed.err and "differ on 0 of 6" in printed.err
-    (tmp_path / "out/differences.csv").write_text("input,my notes\n")
+    table = tmp_path / "out/differences.csv"
+    table.write_text(table.read_text().replace("\n", ",my notes\n", 1))
     assert "would be lost" in cli("compare", *[models["body"]] * 2, six, "--out", tmp_path / "out", status=2).err
 
 
@@ -166,4 +167,5 @@ def test_label_gives_scans_a_label_file_and_copies_no_body(cli, model, six, tmp_
         scan = result.input.split("/")[-1].removesuffix(".aps")
         assert (np.flatnonzero(table.values[scan]) + 1).tolist() == [finding.zone for finding in result.findings]
         assert table.traits[scan]["rank"] == str(rank)
+    assert "marked as model-labelled" in cli("evaluate", model, six, "--labels", tmp_path / "out/labels.csv").err
     assert done.labels > 0 and "cannot apply" in cli("label", model, six, "x", "--format", "voc", status=2).err

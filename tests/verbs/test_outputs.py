@@ -99,6 +99,10 @@ def test_evaluate_replaces_only_its_own_earlier_files(cli, refused, bags, lane):
         put(path, b'{"mine": 1}')
         assert "--overwrite" in refused(*evaluate)
         cli(*evaluate, "--overwrite")
+    for table in Path("report").glob("*.csv"):
+        table.write_text(table.read_text().replace("\n", ",my notes\n", 1))
+        assert "--overwrite" in refused(*evaluate)
+        cli(*evaluate, "--overwrite")
 
 
 def test_segment_replaces_only_its_own_picture(cli, refused):

@@ -63,7 +63,7 @@ def export_cases(out: str, /, *, json: bool = False, **options: Any) -> int:
 def import_cases(*logs: str, json: bool = False, **options: Any) -> int:
     """Add the records of rotated or earlier audit logs to the review store.
 
-    Example: `rayscreen import-cases audit.jsonl.1 audit.jsonl.2`
+    Example: `rayscreen import-cases archive/2026.jsonl`
 
     Parameters
     ----------

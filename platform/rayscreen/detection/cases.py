@@ -19,11 +19,13 @@ _PICTURE_SIDE = 560
 
 
 def cases(scored: ScoredDetections) -> Iterator[Case]:
-    """Yield a case for each boxed threat, and for each false detection that alarms or nearly does."""
-    for image, found, match, is_inconclusive in zip(scored.images, scored.found, scored.matched, scored.inconclusive):
-        case = partial(Case, image.url, place=image.bag, inconclusive=bool(is_inconclusive), traits=image.traits)
+    """Yield a case for each threat in its best view, and for each false detection that alarms or nearly does."""
+    best, inconclusive = set(scored.sightings), scored.inconclusive
+    for at, (image, found, match) in enumerate(zip(scored.images, scored.found, scored.matched)):
+        case = partial(Case, image.url, place=image.bag, inconclusive=bool(inconclusive[at]), traits=image.traits)
         alarms, kinds = found[scored.alarming[found.classes]], image.classes(scored.names)  # at their own scores
-        for box, level, alarm in zip(match.threats.tolist(), match.found_at.tolist(), match.found_by.tolist()):
+        threats = zip(match.threats.tolist(), match.found_at.tolist(), match.found_by.tolist())
+        for box, level, alarm in (own for threat, own in enumerate(threats) if (at, threat) in best):
             near = alarms[boxes.iou(alarms.xyxy, image.xyxy[box]) >= _NEAR]
             own, other = near.scores[near.classes == kinds[box]].max(initial=0), near[near.classes != kinds[box]]
             suspicion = "there may be no such object, or the box may be off"

@@ -26,7 +26,7 @@ from rayscreen.evaluation.summary import Summary, provenance
 from rayscreen.io import storage
 from rayscreen.io.annotations.predictions import read_predictions, write_predictions
 from rayscreen.io.annotations.sets import alarming
-from rayscreen.io.groups import MODEL_LABELLED
+from rayscreen.io.groups import model_labelled_notices
 from rayscreen.screening.envelope import Readings
 
 if TYPE_CHECKING:
@@ -62,8 +62,7 @@ class Measured:
 
     def notices(self) -> list[str]:
         """Return a notice if a model made any of the labels."""
-        count = sum(MODEL_LABELLED in image.traits for image in self.scored.images)
-        return [f"{count} of these images are marked as model-labelled, so their labels may be wrong."] if count else []
+        return model_labelled_notices((image.traits for image in self.scored.images), "images")
 
 
 class Audit:

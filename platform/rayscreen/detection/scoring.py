@@ -120,7 +120,7 @@ class ScoredDetections:
         return np.maximum.reduceat(np.asarray(values)[order], np.flatnonzero(np.diff(self.items[order], prepend=-1)))
 
     @cached_property
-    def _sightings(self) -> list[tuple[int, int]]:
+    def sightings(self) -> list[tuple[int, int]]:
         """Return each threat's best view, as the index of an image and of one of the threats that it shows.
 
         Labels do not say which boxes in a bag's views are one object. So within a class, the best found of each view
@@ -139,9 +139,9 @@ class ScoredDetections:
         first = np.unique(self.items, return_index=True)[1]
         groups = link(self.alike or range(len(self.images)), *stated_keys(self.images))
         threats = Threats(
-            self.items[[at for at, _ in self._sightings]],
-            np.array([self.images[at].labels[self.matched[at].threats[threat]] for at, threat in self._sightings], str),
-            np.array([self.matched[at].found_at[threat] for at, threat in self._sightings]),
+            self.items[[at for at, _ in self.sightings]],
+            np.array([self.images[at].labels[self.matched[at].threats[threat]] for at, threat in self.sightings], str),
+            np.array([self.matched[at].found_at[threat] for at, threat in self.sightings]),
         )
         names = [self.images[at].bag or self.images[at].url for at in first.tolist()]
         reliable, clear = (~self.by_item(~mask) for mask in (self.reliable, self.clear))
@@ -158,8 +158,8 @@ class ScoredDetections:
         highest, judged = np.zeros((len(self.images), len(self.names))), self.judged
         for row, match in zip(highest, self.matched):
             np.maximum.at(row, match.alarms.classes, match.alarms.scores)
-        threats = np.zeros((len(self._sightings), len(self.names)))
-        for row, (at, threat) in zip(threats, self._sightings):
+        threats = np.zeros((len(self.sightings), len(self.names)))
+        for row, (at, threat) in zip(threats, self.sightings):
             if (alarm := (match := self.matched[at]).found_by[threat]) >= 0:
                 row[match.alarms.classes[alarm]] = match.found_at[threat]
         kinds = link(np.strings.lower(judged.threats.labels).tolist())
@@ -177,7 +177,7 @@ class ScoredDetections:
 
     def rows(self) -> Iterator[dict[str, Any]]:
         """Yield a row for each threat, in its best view, with the score of the detection that found it, or 0."""
-        for at, threat in self._sightings:
+        for at, threat in self.sightings:
             image, box, score = self.images[at], self.matched[at].threats[threat], self.matched[at].found_at[threat]
             truth = {"image": image.url, "label": image.labels[box], "box": image.xyxy[box].tolist()}
             yield truth | {"score": float(score), "found": bool(score >= self.threshold)}

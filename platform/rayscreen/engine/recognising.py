@@ -25,9 +25,11 @@ _DETECTIONS = re.compile(
 )
 _PAIR_SCORES = re.compile(rb"image,(\w+_[xy][12],){8}object,score\n")
 _REPORT = re.compile(rb"<!doctype html>\n.*<title>(\w+ screening|Carriers) with \w+-[0-9a-f]{12}</title>", re.DOTALL)
-_CASES = re.compile(rb"input,outcome,label[,\n]")
+_CASES = re.compile(
+    rb"input,outcome,label(,predicted,score,place,inconclusive(,(predicted_)?[xy][12]){8},doubt,(.*,)?suspicion)?\n"
+)
 _COMPARISON = re.compile(
-    rb'\{\n "models": \[\n  \{\n   "id": "|input,threats,decision_1[,\n]|'
+    rb'\{\n "models": \[\n  \{\n   "id": "|input,threats(,(decision|found|score)_\d+)+\n|'
     rb"<!doctype html>\n.*<title>Models compared</title>",
     re.DOTALL,
 )

@@ -58,6 +58,9 @@ def write_report(
     if lines := evaluation.omissions.lines():
         sections = [*sections, Section("Inconclusive or left out", treatment, items=lines)]
     storage.write(storage.join(out, METRICS), json.dumps(evaluation.to_json(), indent=1).encode())
-    write_rows(storage.join(out, CASES), evaluation.case_rows(), ("input", "outcome", "label"))
+    cases = evaluation.case_rows()
+    # A column of ours comes last, so that a table to which a user has added one is known for theirs.
+    columns = dict.fromkeys(column for case in cases for column in case if column != "suspicion")
+    write_rows(storage.join(out, CASES), cases, [*columns, "suspicion"] if cases else ("input", "outcome", "label"))
     html = page(title, evaluation.summary, sections, explorer(list(evaluation.cases()), judged, pictures))
     storage.write(storage.join(out, REPORT), html.encode(errors="replace"))

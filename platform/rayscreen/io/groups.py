@@ -1,10 +1,11 @@
 """The table in which a user says which images belong together, and anything else that is known of them."""
 
+import difflib
 import posixpath
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from rayscreen.errors import Problem, errors_for_path, some
+from rayscreen.errors import InputError, Problem, errors_for_path, some
 from rayscreen.io import storage
 from rayscreen.io.discovery import GROUPS
 from rayscreen.io.tables import read_table
@@ -40,6 +41,8 @@ class Groups:
             return cls()
         with errors_for_path(url):
             for _, row in read_table(url, ("image",)):
+                if not rows:
+                    _refuse_misspelt(row)
                 name = row.pop("image").replace("\\", "/").removeprefix("./").strip("/")
                 rows.setdefault(name, {}).update({column: cell for column, cell in row.items() if column and cell})
         stated, used = {}, set[str]()
@@ -57,3 +60,17 @@ class Groups:
         missing = {storage.join(root, rows[name]["bag"]): name for name in unused if "bag" in rows[name]}
         problem = Problem(url, f"names no image or folder of the set with {some(unused, 3)}")
         return cls(stated, missing, [problem] if unused else [])
+
+
+def _refuse_misspelt(columns: Collection[str]) -> None:
+    """Refuse a column that is nearly `group` or `bag`. As a mere breakdown, it would let a split part its images."""
+    for name in ("group", "bag"):
+        alike = [column for column in columns if column.replace(" ", "_") in (f"{name}_id", f"{name}_name")]
+        if name not in columns and (near := alike or difflib.get_close_matches(name, columns, cutoff=0.8)):
+            raise InputError(f"has the column {near[0]}; name it {name} if it is that, or else something less alike")
+
+
+def model_labelled_notices(traits: Iterable[Mapping[str, str]], things: str) -> list[str]:
+    """Return a notice if any input's own columns say that a model made its labels."""
+    count = sum(bool(own.get(MODEL_LABELLED)) for own in traits)
+    return [f"{count} of these {things} are marked as model-labelled, so their labels may be wrong."] if count else []

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
@@ -20,11 +20,14 @@ SUFFIX = ".tdr.dcs"
 _MAKER, _UNKNOWN = "rayscreen", "unknown"
 _IMPLEMENTATION_UID = f"2.25.{uuid.uuid5(uuid.NAMESPACE_OID, _MAKER).int}"
 _DECISIONS = {"alarm": "ALARM", "clear": "CLEAR", "inconclusive": "UNKNOWN"}
-_PROCESSING_START, _PROCESSING_END = 0x40101080, 0x40101081  # of a threat; pydicom has no names for them
+_VERSION, _MOMENT = "V03", "%Y%m%d%H%M%S.%f%z"
+# pydicom has no names for these tags.
+_FILE_VERSION, _PROCESSING_START, _PROCESSING_END, _PROCESSING_TIME = 0x00020004, 0x40101080, 0x40101081, 0x40101082
 # What a report takes from a DICOS scan, to be filed with it. DICOS's OOI ID, the bag's, has the tag of a patient's.
 _FROM_SCAN = (
     *("PatientID", "IssuerOfPatientID", "TypeOfPatientID"),
     *("StudyInstanceUID", "StudyID", "StudyDate", "StudyTime", "FrameOfReferenceUID"),
+    *("DateOfLastCalibration", "TimeOfLastCalibration"),
 )
 
 
@@ -38,6 +41,18 @@ class Threat:
     view: str  # the image's URL
 
 
+@dataclass(frozen=True)
+class Inspected:
+    """What a report says of one bag."""
+
+    name: str
+    views: Sequence[str]  # the images' URLs
+    decision: str
+    reason: str | None
+    threats: Sequence[Threat]
+    milliseconds: float  # that screening it took
+
+
 def is_report(url: str) -> bool:
     """Return whether a file is a report that rayscreen wrote."""
     with suppress(InputError):
@@ -45,15 +60,13 @@ def is_report(url: str) -> bool:
     return False
 
 
-def write_report(
-    url: str, bag: str, views: Sequence[str], decision: str, reason: str | None, threats: Sequence[Threat], model: str
-) -> None:
+def write_report(url: str, bag: Inspected, model: str) -> None:
     """Write the report on a bag. It refers to its views, and takes the bag's id from any that is a DICOS file."""
     from pydicom import FileMetaDataset, uid
 
-    now, headers = datetime.now(UTC), {view: _header(view) for view in views}
+    now, headers = datetime.now(UTC), {view: _header(view) for view in bag.views}
     references = {view: _reference(header, view) for view, header in headers.items()}
-    moment, is_inconclusive = f"{now:%Y%m%d%H%M%S.%f}+0000", decision == "inconclusive"
+    threats, is_inconclusive = bag.threats, bag.decision == "inconclusive"
     kinds = ("InstanceCreation", "Study", "Series", "Content")
     report = _dataset(
         SpecificCharacterSet="ISO_IR 192",
@@ -68,41 +81,47 @@ def write_report(
         ManufacturerModelName=_MAKER,
         SoftwareVersions=version("rayscreen"),
         **dict.fromkeys(("InstitutionName", "InstitutionAddress", "StationName", "DeviceSerialNumber"), _UNKNOWN),
-        PatientID=_text(bag),
+        PatientID=_text(bag.name),
         IssuerOfPatientID=_UNKNOWN,
         TypeOfPatientID="TEXT",
         StudyID=_UNKNOWN,
+        DateOfLastCalibration="",
+        TimeOfLastCalibration="",
         InstanceNumber=1,
         PositionReferenceIndicator="",
         ReferencedStudySequence=list(references.values()),
-        DICOSVersion="V03",
+        DICOSVersion=_VERSION,
         OOIType="BAGGAGE",
         ScanType="OPERATIONAL",
         AcquisitionStatus="SUCCESSFUL",
         TDRType="MACHINE",
         ThreatDetectionAlgorithmAndVersion=[_MAKER, model],
-        AlarmDecision=_DECISIONS[decision],
-        AlarmDecisionTime=moment,
+        AlarmDecision=_DECISIONS[bag.decision],
+        AlarmDecisionTime=now.strftime(_MOMENT),
+        TotalProcessingTime=bag.milliseconds,
         AbortFlag="ABORT" if is_inconclusive else "SUCCESS",
         **({"AbortReason": "NOT_REVIEWED"} if is_inconclusive else {}),
-        **({"ImageComments": _text(reason, 10_000)} if reason else {}),
+        **({"ImageComments": _text(bag.reason, 10_000)} if bag.reason else {}),
         AdditionalScreeningPerformed="NO",
-        ImageScaleRepresentation=1,
         NumberOfTotalObjects=len(threats),
         NumberOfAlarmObjects=len(threats),
     )
+    report.add_new("ImageScaleRepresentation", "FD", 1.0)  # DICOS readers refuse the text that DICOM has here.
     if threats:
-        report.ThreatSequence = [_threat(at, own, references[own.view], moment) for at, own in enumerate(threats)]
+        report.ThreatSequence = [
+            _threat(at, own, references[own.view], now, bag.milliseconds) for at, own in enumerate(threats)
+        ]
     for header in filter(None, reversed(headers.values())):
         report.update({header[key].tag: header[key] for key in _FROM_SCAN if header.get(key)})
     report.file_meta = FileMetaDataset()
     report.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
     report.file_meta.ImplementationClassUID = _IMPLEMENTATION_UID
+    report.file_meta.add_new(_FILE_VERSION, "CS", _VERSION)
     report.save_as(buffer := io.BytesIO(), enforce_file_format=True)
     storage.write(url, buffer.getvalue(), private=True)
 
 
-def _threat(number: int, threat: Threat, view: Dataset, moment: str) -> Dataset:
+def _threat(number: int, threat: Threat, view: Dataset, end: datetime, milliseconds: float) -> Dataset:
     left, top, right, bottom = threat.box
     region = _dataset(
         ThreatROIBase=[left, top, 0], ThreatROIExtents=[right - left, bottom - top, 1], ThreatROIBitmap=None
@@ -122,8 +141,9 @@ def _threat(number: int, threat: Threat, view: Dataset, moment: str) -> Dataset:
     item = _dataset(
         PotentialThreatObjectID=number, PTORepresentationSequence=[shown], ATDAssessmentSequence=[assessment]
     )
-    for tag in (_PROCESSING_START, _PROCESSING_END):
-        item.add_new(tag, "DT", moment)
+    item.add_new(_PROCESSING_START, "DT", (end - timedelta(milliseconds=milliseconds)).strftime(_MOMENT))
+    item.add_new(_PROCESSING_END, "DT", end.strftime(_MOMENT))
+    item.add_new(_PROCESSING_TIME, "FL", milliseconds)
     return item
 
 

@@ -160,12 +160,16 @@ class AuditLog:
             yield entry, position
 
     def rotated(self, positions: Mapping[str, str]) -> list[AuditLog]:
-        """Return the logs beside this one that were read earlier, perhaps under its name."""
+        """Return the logs beside this one that were read earlier, or that have its name and a number or a date."""
         if not storage.is_local(self.url):
             return []
         folder, stem = storage.parent(self.url), storage.stem(self.url)
         logs = [AuditLog(storage.join(folder, name)) for name in storage.listing(folder)[1] if name.startswith(stem)]
-        return [log for log in logs if log != self and os.access(log.url, os.R_OK) and log._head() in positions]
+        heads = {
+            log: log._head() for log in logs if log != self and os.path.isfile(log.url) and os.access(log.url, os.R_OK)
+        }
+        numbered = re.compile(rf"{re.escape(self.url)}[.-][0-9.-]+")
+        return [log for log, head in heads.items() if head in positions or numbered.fullmatch(log.url)]
 
     def _head(self) -> str:
         return storage.read_start(self.url, _HEAD_BYTES).hex()

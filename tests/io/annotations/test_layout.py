@@ -7,6 +7,7 @@ import pytest
 from box_files import coco, image, text
 from rayscreen.errors import InputError
 from rayscreen.io.annotations.reading import read_boxes
+from rayscreen.io.groups import Groups
 
 ROW = "0 0.5 0.5 0.2 0.2"
 
@@ -120,3 +121,10 @@ def test_groups_are_stated_by_path_name_or_folder(tmp_path):
     text(tmp_path / "groups.csv", "Image;Group\nmonday;1\nmonday\\b.jpg;2\nc;3\nnowhere;4\n")
     groups = {Path(it.url).stem: it.group for it in read_boxes(str(tmp_path)).images}
     assert groups == {"a": "1", "b": "2", "c": "3", "d": None} and "with nowhere" in messages(tmp_path)
+
+
+@pytest.mark.parametrize("column", ["groups", "Grup", "group id", "bags", "bag_id"])
+def test_a_column_that_is_nearly_group_or_bag_is_refused(column, tmp_path):
+    text(tmp_path / "groups.csv", f"image,age_group,tag,{column}\na,1,2,3\n")
+    with pytest.raises(InputError, match=f"has the column {column.lower()}; name it"):
+        Groups.read(str(tmp_path), [str(tmp_path / "a.jpg")])

@@ -1,5 +1,6 @@
 """Screening files of bags, with a DICOS Threat Detection Report on each if one is asked for."""
 
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
@@ -33,7 +34,7 @@ class BagScreening(ImageScreening):
         for image in self.inputs if tdr else ():
             self._views[self.bags.get(image, image)].append(image)
         # A bag's own name gets an extension, so that a dot in it is not taken for the start of one.
-        stems = unique_stems([bag if bag in views else bag + ".bag" for bag, views in self._views.items()])
+        stems = unique_stems([bag if bag in views else f"{bag}.dcs" for bag, views in self._views.items()])
         self._stems = dict(zip(self._views, stems))
 
     def run(self, executor: Executor, on_result: Callable[[Result], object] | None = None) -> Screened:
@@ -44,21 +45,23 @@ class BagScreening(ImageScreening):
             return super().run(executor, on_result)
 
     def items(self, results: Iterator[Result]) -> Iterator[Result]:
+        """Yield each bag's result once its report is written. Its processing time is how long it was waited for."""
+        started = time.perf_counter()
         for result in super().items(results):
             if self._folder:
-                self._report(result)
+                self._report(result, 1000 * (time.perf_counter() - started))
             yield result
+            started = time.perf_counter()
 
     def _report_url(self, bag: str) -> str:
         return storage.join(self._folder or "", self._stems[bag] + reports.SUFFIX)
 
-    def _report(self, result: Result) -> None:
+    def _report(self, result: Result, milliseconds: float) -> None:
         bag, threats = result.input, []
         for finding in result.findings:
             assert isinstance(finding, BoxFinding)
             view = finding.view if isinstance(finding, ViewFinding) else bag
             threats.append(reports.Threat(finding.label, finding.score, finding.box, storage.absolute(view)))
-        views, model = list(map(storage.absolute, self._views[bag])), self.screener.model.card.id
-        reports.write_report(
-            self._report_url(bag), self._stems[bag], views, result.decision, result.reason, threats, model
-        )
+        views = list(map(storage.absolute, self._views[bag]))
+        inspected = reports.Inspected(self._stems[bag], views, result.decision, result.reason, threats, milliseconds)
+        reports.write_report(self._report_url(bag), inspected, self.screener.model.card.id)

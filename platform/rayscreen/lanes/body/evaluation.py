@@ -22,6 +22,7 @@ from rayscreen.evaluation.judged import Judged
 from rayscreen.evaluation.subgroups import by_columns
 from rayscreen.evaluation.summary import Summary, provenance
 from rayscreen.io import storage
+from rayscreen.io.groups import model_labelled_notices
 from rayscreen.lanes.body import measures
 from rayscreen.lanes.body.cases import cases, picture_of
 from rayscreen.lanes.body.geometry import ZONES
@@ -133,11 +134,14 @@ def _people(ids: list[str], table: ZoneTable) -> np.ndarray:
 def _by_person(scored: ScoredZones, ids: list[str], table: ZoneTable) -> tuple[dict[str, Any], list[str]]:
     """Return the metrics with confidence intervals over people and subgroup breakdowns, and notices about them."""
     people = _people(ids, table)
-    groups, skipped = by_columns([table.traits.get(scan, {}) for scan in ids], partial(of_subgroup, scored, people))
+    traits = [table.traits.get(scan, {}) for scan in ids]
+    groups, skipped = by_columns(traits, partial(of_subgroup, scored, people))
     notices = [f"The ranges are 95% intervals over {people.max() + 1} people."]
     if not all(scan in table.people for scan in ids):
         notices = ["The ranges are 95% intervals. They are too narrow if scans that name no Person share people."]
-    return with_intervals(scored, people) | {"groups": groups}, notices + skipped
+    return with_intervals(scored, people) | {"groups": groups}, notices + skipped + model_labelled_notices(
+        traits, "scans"
+    )
 
 
 def evaluate(
@@ -196,6 +200,7 @@ def judge(screener: BodyScreener, data: str, executor: Executor, *, labels: str 
     """Return a body model's scores on labelled scans or a crop store, for comparing or accepting it."""
     measured = measure(screener, data, labels, executor)
     notices = _shared_people(measured.people_seen(screener.model.card))
+    notices += model_labelled_notices((measured.table.traits.get(scan, {}) for scan in measured.ids), "scans")
     return Judgement(measured.judged, measured.seen, measured.repeated, measured.simulated, measured.omissions, notices)
 
 

@@ -14,7 +14,7 @@ function row(name, recent, model, drifted) {
   return html("tr", { class: drifted && "drifted" }, cells.map((cell) => html("td", {}, cell)));
 }
 
-function stream({ lane, source, model, inputs, rates, statistics, warning, warnings }) {
+function stream({ lane, source, model, inputs, enough, rates, statistics, warning, warnings }) {
   const rows = [
     ...Object.entries(rates).map(([name, rate]) => row(RATES[name], percent(rate.recent), rate.model === null ? null : percent(rate.model), rate.drifted)),
     ...Object.entries(statistics).map(([name, { recent, model: usual, drifted }]) =>
@@ -26,7 +26,7 @@ function stream({ lane, source, model, inputs, rates, statistics, warning, warni
     "section",
     {},
     html("h2", {}, `${laneName(lane)}, from ${source ?? "no named source"}`),
-    warning ? html("p", { class: "notice" }, `▲ Drift: ${warnings.join("; ")}. ${ADVICE}`) : html("p", {}, "✓ No drift is seen."),
+    warning ? html("p", { class: "notice" }, `▲ Drift: ${warnings.join("; ")}. ${ADVICE}`) : html("p", {}, enough ? "✓ No drift is seen." : "There are too few inputs to tell yet."),
     html("table", {}, html("thead", {}, html("tr", {}, headings)), html("tbody", {}, rows)),
   );
 }

@@ -43,6 +43,7 @@ class Drift:
     source: str | None
     model: str
     inputs: int
+    enough: bool  # whether they are so many that a warning could be given
     rates: dict[str, Rate]  # of alarms that nobody has confirmed, and of inconclusive results
     statistics: dict[str, Statistic]  # the highest score, and the lane's readings
     warning: bool
@@ -93,7 +94,8 @@ def drift_of(results: Sequence[Record], card: Card, source: str | None) -> Drift
     ]
     if moved := [name for name, statistic in statistics.items() if statistic.drifted]:
         warnings.append(f"most inputs are unlike the model's own in: {', '.join(moved)}")
-    return Drift(card.lane, source, card.id, len(results), rates, statistics, bool(warnings), warnings)
+    count = len(results)
+    return Drift(card.lane, source, card.id, count, count >= LEAST_INPUTS, rates, statistics, bool(warnings), warnings)
 
 
 def _rate(count: int, total: int, usual: float | None, bound: float | None) -> Rate:

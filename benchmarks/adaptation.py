@@ -2,8 +2,9 @@
 
     python benchmarks/adaptation.py WORK [--sixray FOLDER]
 
-Every variant trains on the same number of crops. The simulator's checkpoint bags hold true threats. SIXray's hold
-none, so threats are projected into them; only its training folders are used, a fifth of them held out.
+Every variant trains on the same number of crops. The simulator's checkpoint bags hold true threats, and its runs have
+the light detector. SIXray's hold none, so threats are projected into them; only its training folders are used, a fifth
+of them held out.
 """
 
 import argparse
@@ -13,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from common import print_table, rayscreen, train_here, trials, verdict
+from common import LIGHT, print_table, rayscreen, train_here, trials, verdict
 from rayscreen import load
 from rayscreen.detection.data.sets import labelled_images
 from rayscreen.detection.evaluation import measure
@@ -24,12 +25,11 @@ from rayscreen.lanes.baggage.config import PRESETS
 VARIANTS = {
     "baseline": {"method": "baseline", "projection": False},
     "naive": {"method": "naive", "projection": False},
-    "instance": {"method": "instance", "projection": False},
     "instance_image": {"method": "instance_image", "projection": False},
     "projection": {"method": "naive", "projection": True},
 }
 SEEDS = (0, 1, 2)
-BAGS, CROPS, EPOCHS, FALSE_ALARMS = 300, 9000, 2, 0.1
+BAGS, CROPS, LIGHT_CROPS, EPOCHS, FALSE_ALARMS = 300, 9000, 4000, 2, 0.1
 
 
 def settings(variant: str, seed: int, images: float) -> dict:
@@ -42,15 +42,17 @@ def settings(variant: str, seed: int, images: float) -> dict:
 
 
 def on_simulator(work: Path, variant: str, seed: int) -> dict:
-    bags = work / f"bags{seed}"
-    changes = settings(variant, seed, 0.8 * BAGS) | {"validation_share": 0.2, "clear_validation_share": 0.05}
+    """The paper's own measure is `pooled_ap50`: staged bags with threats, together with clear checkpoint bags."""
+    bags, changes = work / f"bags{seed}", LIGHT | VARIANTS[variant] | {"clear_validation_share": 0.05}
+    changes |= {"schedule.epochs": EPOCHS, "schedule.seed": seed, "augmentation.most_crops": LIGHT_CROPS // EPOCHS}
     model = train_here("baggage", bags, work / f"simulator-{variant}-{seed}", "fast", changes)
     screener = load(model.url)
     scored = measure(screener, labelled_images(str(bags)), LOCAL).scored
     threshold = threshold_for(scored.image_scores[scored.clear], FALSE_ALARMS)
     metrics = replace(scored, threshold=threshold).metrics()
+    staged = labelled_images(str(work / "staged/train"), [str(work / "staged/clear_train")])
     return {
-        "staged_ap50": model.card.metrics["ap50"],
+        "pooled_ap50": measure(screener, staged, LOCAL).scored.precision.ap50,
         "checkpoint_ap50": metrics["ap50"],
         "checkpoint": metrics["pd"],
         "discriminator": model.card.history[0][-1].get("train_image_accuracy"),
@@ -98,6 +100,8 @@ def main() -> None:
     for seed in SEEDS:
         if not (given.work / f"bags{seed}").exists():
             rayscreen("simulate", "baggage", given.work / f"bags{seed}", "--count", BAGS, "--seed", 100 + seed)
+    if not (given.work / "staged").exists():
+        rayscreen("simulate", "baggage", given.work / "staged", "--count", BAGS // 3, "--seed", 99)
     seeds = ({"sixray": (0,)} if given.sixray else {}) | {"simulator": SEEDS}
     results = trials(given.work, [f"{data}-{it}-{seed}" for data in seeds for seed in seeds[data] for it in VARIANTS])
     fast, targets = PRESETS["fast"], {}
@@ -112,6 +116,7 @@ def main() -> None:
         )
         misses = {name: 1 - np.mean([it["checkpoint"] for it in own]) for name, own in runs.items()}
         targets[f"{data}: the default, {default}, misses fewest"] = misses[default] == min(misses.values())
+        targets[f"{data}: the paper's method beats naive negatives"] = misses["instance_image"] < misses["naive"]
         share = misses[default] / misses["baseline"]
         targets[f"{data}: it has at most half the baseline's misses ({share:.2f})"] = share <= 0.5
     verdict(targets)

@@ -142,7 +142,7 @@ def trials(work: Path, names: Sequence[str]) -> dict[str, dict]:
         return json.loads(printed) | {"seconds": time.perf_counter() - started}
 
     work.mkdir(parents=True, exist_ok=True)
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with ThreadPoolExecutor(os.process_cpu_count()) as pool:
         return dict(zip(names, pool.map(lambda name: kept(work / f"{name}.json", lambda: run(name)), names)))
 
 

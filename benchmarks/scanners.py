@@ -1,9 +1,10 @@
 """How much of the gap to another scanner does adaptation without labels close?
 
-    python benchmarks/scanners.py WORK STYLE STYLE STYLE [--only NAME] [--crops 6000]
+    python benchmarks/scanners.py WORK STYLE STYLE STYLE [--only NAME] [--crops 7200]
 
 Each style's folder is left out in turn. Its last third by name is the test. One model trains on the other styles, one
-also has its first two thirds as --unlabelled, and one trains on those with their labels. All get as many crops.
+also has its first two thirds as --unlabelled, and one trains on those with their labels. All are the light
+detector, and get as many crops.
 """
 
 import argparse
@@ -11,7 +12,7 @@ import json
 from pathlib import Path
 
 import rayscreen
-from common import print_table, train_here, trials, verdict
+from common import LIGHT, print_table, train_here, trials, verdict
 
 MODELS, EPOCHS = ("others", "adapted", "own"), 4
 
@@ -32,7 +33,7 @@ def trial(work: Path, styles: list[Path], name: str, crops: int) -> dict:
     site, test = (part(style, work / name / folder, folder == "test") for folder in ("site", "test"))
     data = [site] if model == "own" else [str(other) for other in styles if other != style]
     options = {"data_": data[1:], "unlabelled": [site] if model == "adapted" else []}
-    budget = {"schedule.epochs": EPOCHS, "augmentation.most_crops": crops // EPOCHS, "int8": False}
+    budget = LIGHT | {"schedule.epochs": EPOCHS, "augmentation.most_crops": crops // EPOCHS}
     trained = train_here("baggage", data[0], work / name / "model", "fast", budget, **options)
     metrics = rayscreen.evaluate(trained.url, test).metrics
     return {"ap50": metrics["ap50"], "inconclusive": metrics["inconclusive"]}
@@ -43,7 +44,7 @@ def main() -> None:
     parser.add_argument("work", type=Path)
     parser.add_argument("styles", type=Path, nargs="+")
     parser.add_argument("--only")
-    parser.add_argument("--crops", type=int, default=6000)
+    parser.add_argument("--crops", type=int, default=7200)
     parser.add_argument("--trial", help=argparse.SUPPRESS)
     given = parser.parse_args()
     if given.trial:

@@ -38,11 +38,11 @@ class Augmentation:
 class SelfTraining:
     """Settings of adaptation to a site from its unlabelled images."""
 
-    share: float = 0.4  # of the crops, which come from the site's images once the teacher labels them
+    share: float = 0.2  # of the crops, which come from the site's images once the teacher labels them
     burn_in: float = 0.3  # the share of the epochs before that; fine-tuning needs none
-    confident: float = 0.5  # the teacher's score from which its box is a label
-    doubtful: float = 0.2  # from this score up to that one, its box is a region to ignore
-    recoloured: float = 0.5  # the share of the labelled crops that take the colours of one of the site's images
+    confident: float = 0.7  # the teacher's score from which its box is a label; at 0.5, wrong ones undo training
+    doubtful: float = 0.3  # from this score up to that one, its box is a region to ignore
+    recoloured: float = 0.8  # the share of the labelled crops that take the colours of one of the site's images
 
     def __post_init__(self) -> None:
         require(0 <= self.share < 1 and 0 <= self.burn_in < 1, "share and burn_in must be from 0 to under 1")

@@ -200,9 +200,9 @@ def test_the_store_is_rebuilt_from_rotated_logs_in_any_order_and_0_5_0_is_histor
     for file in tmp_path.glob("audit-review/store.sqlite*"):
         file.unlink()
     with (tmp_path / "audit.1").open("a") as file:
-        file.write('{"time": "2027')
+        file.write('{"time": "2027-01-01", "format_version": 2, "event": "verdict"}\n[]\n{"time": "2027')
     command = ("import-cases", tmp_path / "audit.2", tmp_path / "audit.1", "--audit", log, "--json")
-    assert json.loads(cli(*command, status=3).out) == {"decision": 4, "verdict": 1, "known": 0, "damaged": 1}
+    assert json.loads(cli(*command, status=3).out) == {"decision": 4, "verdict": 1, "known": 0, "damaged": 3}
     assert json.loads(cli(*command, status=3).out)["known"] == 5
     assert "no record of an audit log" in cli("import-cases", BAG, "--audit", log, status=2).err
     with serving(tmp_path) as client:
@@ -243,7 +243,7 @@ def test_no_body_image_is_kept_in_whatever_lane_and_colours_it_comes(tmp_path):
     frames = frames / frames.max()
     looks = [
         matplotlib.colormaps[colours](frame**gamma, bytes=True)[..., :3]
-        for frame, (colours, gamma) in zip(frames, [("gray", 1), ("gray_r", 1), ("viridis", 0.5), ("hot", 0.7)])
+        for frame, (colours, gamma) in zip(frames, [("gray", 1), ("gray_r", 1), ("jet", 0.3), ("copper", 0.7)])
     ]
     with serving(tmp_path, **MODELS, retention_days=1) as client:
         for lane, pixels in product(("baggage", "carrier"), looks):

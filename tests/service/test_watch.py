@@ -90,7 +90,9 @@ def test_a_file_that_stays_unreadable_is_a_case_and_a_lost_folder_makes_the_serv
         incoming.rename(away := tmp_path / "away")
         until(lambda: "cannot be watched" in client.get("/healthz").text, 30)
         away.rename(incoming)
-        assert after_a_round(client, incoming, 1) == wanted
+        (incoming / "loop.jpg").symlink_to("loop.jpg")  # What cannot be listed is told, and holds up nothing else.
+        assert after_a_round(client, incoming, 1) == wanted and client.get("/healthz").status_code == 503
+        (incoming / "loop.jpg").unlink()
         until(lambda: client.get("/healthz").status_code == 200, 30)
 
 

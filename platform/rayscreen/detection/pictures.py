@@ -12,19 +12,27 @@ from rayscreen.screening.results import BoxFinding, CarrierFinding, Result
 
 _RED, _YELLOW = (224, 0, 42), (255, 200, 0)
 _PLAIN, _MOSTLY_PLAIN = 0.12, 0.55  # of an image's range of grey levels, and of its pixels
+_ON_MAP = 12  # the distance in 8-bit RGB within which a colour is one of a colour map's
+_COLOUR_MAPS = ("JET", "TURBO", "HOT", "VIRIDIS", "INFERNO", "MAGMA", "PLASMA", "CIVIDIS", "PARULA")
 
 
 def resembles_body_frame(pixels: np.ndarray) -> bool:
-    """Return whether an image could be a frame of a body scan: a figure on a plain dark ground, or its grey negative.
+    """Return whether an image could be a frame of a body scan, which has only one channel.
 
-    That holds in any colour map with a dark end. It errs toward yes, as for a catalogue shot or a photo by night.
+    That is an image in a usual colour map, or a grey one that is taller than wide or has a plain ground. In other
+    colours, it must have both of those traits.
     """
-    small = cv2.blur(cv2.resize(pixels, (128, 128), interpolation=cv2.INTER_NEAREST).astype(np.float32), (3, 3))
-    grey = small.mean(axis=2)
-    levels = (grey - grey.min()) / (np.ptp(grey) or 1)
-    ground = np.median(levels[:, [0, -1]])
-    is_dark, is_grey = ground < 0.45, np.ptp(small, axis=2).mean() < 0.02 * np.ptp(grey)
-    return bool((np.abs(levels - ground) < _PLAIN).mean() > _MOSTLY_PLAIN and (is_dark or is_grey))
+    small = displayable(cv2.resize(pixels, (64, 64), interpolation=cv2.INTER_NEAREST))
+    colours, grey = small.reshape(-1, 3).astype(np.float32), cv2.blur(small.mean(axis=2), (3, 3))
+    ground = np.median(grey[:, [0, -1]])
+    is_plain = (np.abs(grey - ground) <= _PLAIN * np.ptp(grey)).mean() > _MOSTLY_PLAIN
+    is_tall = pixels.shape[0] > 1.1 * pixels.shape[1]
+    if np.quantile(np.ptp(colours, axis=1), 0.98) < _ON_MAP / 2:
+        return bool(is_tall or is_plain)
+    ramp = np.arange(0, 256, 2, dtype=np.uint8)[:, None]
+    maps = (cv2.applyColorMap(ramp, getattr(cv2, f"COLORMAP_{name}"))[:, 0, ::-1] for name in _COLOUR_MAPS)
+    gaps = (cv2.batchDistance(colours[::13].copy(), own.astype(np.float32), cv2.CV_32F, K=1)[0] for own in maps)
+    return bool(is_tall and is_plain) or any(np.quantile(gap, 0.9) < _ON_MAP for gap in gaps)
 
 
 def displayable(pixels: np.ndarray) -> np.ndarray:

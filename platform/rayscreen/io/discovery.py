@@ -14,7 +14,7 @@ START_BYTES = 512  # by which a file with an unknown name is judged
 
 # What operating systems, version control and rayscreen itself leave in a folder.
 _CLUTTER = re.compile(
-    rf"__MACOSX|\._.*|\.DS_Store|Thumbs\.db|desktop\.ini|\.git(ignore|attributes|keep)?|\.hg|\.svn"
+    rf"__MACOSX|\._.*|\.DS_Store|Thumbs\.db|desktop\.ini|lost\+found|\.git(ignore|attributes|keep)?|\.hg|\.svn"
     rf"|{re.escape(OWN_PREFIX)}.*|{storage.PARTIAL_NAME.pattern}",
     re.IGNORECASE,
 )

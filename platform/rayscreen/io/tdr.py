@@ -115,7 +115,7 @@ def write_report(url: str, bag: Inspected, model: str) -> None:
         report.update({header[key].tag: header[key] for key in _FROM_SCAN if header.get(key)})
     report.file_meta = FileMetaDataset()
     report.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
-    report.file_meta.ImplementationClassUID = _IMPLEMENTATION_UID
+    report.file_meta.ImplementationClassUID = uid.UID(_IMPLEMENTATION_UID)
     report.file_meta.add_new(_FILE_VERSION, "CS", _VERSION)
     report.save_as(buffer := io.BytesIO(), enforce_file_format=True)
     storage.write(url, buffer.getvalue(), private=True)
@@ -178,5 +178,6 @@ def _dataset(**attributes: Any) -> Dataset:
     from pydicom import Dataset
 
     dataset = Dataset()
-    dataset.update(attributes)
+    for keyword, value in attributes.items():
+        setattr(dataset, keyword, value)
     return dataset

@@ -22,6 +22,10 @@ Verdict = Literal["threat", "false_alarm", "rescreened"]
 Position = tuple[str, str]  # the name by which a log is known however it is renamed, and how far it has been read
 
 DECISION, VERDICT = "decision", "verdict"  # the events
+_FIELDS = {
+    DECISION: {"request_id", "reference", "source", "by", "key", "decision", "reasons", "missing", "results"},
+    VERDICT: {"request_id", "verdict", "note", "by", "confirmed"},
+}
 _LEAST_FREE_BYTES = 2**16
 _START = b'{"time": '
 _HEAD_BYTES = 128  # They take in the first record's time and request id.
@@ -149,15 +153,25 @@ class AuditLog:
     def read(self, positions: Mapping[str, str]) -> Iterator[tuple[Record | None, Position]]:
         """Yield each entry that lies beyond the positions reached earlier, and the position after it.
 
-        A line that a power cut tore gives None. An entry may come again, so a reader must take it only once.
+        A damaged line, as after a power cut, gives None. An entry may come again, so a reader must take it only once.
         """
         lines = self._lines(positions) if storage.is_local(self.url) else self._objects(positions)
         for line, position in lines:
-            try:
-                entry = _FORMAT.migrate(json.loads(line), self.url) if line.startswith(_START) else None
-            except json.JSONDecodeError, UnicodeDecodeError, KeyError:
-                entry = None
-            yield entry, position
+            yield self._parsed(line), position
+
+    def _parsed(self, line: bytes) -> Record | None:
+        try:
+            entry = _FORMAT.migrate(json.loads(line), self.url)
+            datetime.fromisoformat(entry["time"])
+            return entry if entry.keys() >= _FIELDS[entry["event"]] else None
+        except InputError:  # It is from a later release.
+            raise
+        except ValueError, KeyError, TypeError:
+            return None
+
+    def position_of(self, entry: Record) -> Position:
+        """Return the position of an entry in a log that is in an object store."""
+        return self.url, f"{datetime.fromisoformat(entry['time']):{_STAMP}}"
 
     def rotated(self, positions: Mapping[str, str]) -> list[AuditLog]:
         """Return the logs beside this one that were read earlier, or that have its name and a number or a date."""

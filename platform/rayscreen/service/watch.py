@@ -13,7 +13,6 @@ import signal
 import sys
 import time
 from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -87,6 +86,7 @@ class Watcher:
         self._waiting: dict[str, tuple[str, float, float]] = {}  # each file's stamp, when it got it, and when it is due
         self._turns = asyncio.Semaphore(_AT_ONCE)
         self._sees_writers = _grants_leases(folder.path)
+        self._unlisted: list[OSError] = []  # for each subfolder that could not be listed last time
         self.is_failing = False
 
     @cached_property
@@ -104,6 +104,8 @@ class Watcher:
                 async with asyncio.TaskGroup() as group:
                     for name in due:
                         group.create_task(self._take(name))
+                if self._unlisted:
+                    raise self._unlisted[0]
                 self.is_failing, pause = False, 0 if due else pause
             except* Exception as errors:
                 if not self.is_failing:
@@ -113,7 +115,8 @@ class Watcher:
 
     def _due(self) -> list[str]:
         """List the folder, and return the names of the files that have settled, oldest first."""
-        stamps, now = dict(_stamps(self.folder.path)), time.monotonic()
+        self._unlisted = []
+        stamps, now = dict(_stamps(self.folder.path, self._unlisted)), time.monotonic()
         if gone := self._done.keys() - stamps.keys():
             self._store.set_stamps(self.folder.path, dict.fromkeys(map(os.fsencode, gone)))
             self._done = {name: stamp for name, stamp in self._done.items() if name in stamps}
@@ -161,15 +164,24 @@ class Watcher:
         return Arrival(self.folder.lane, Origin(printable(name), self.folder.source, key=key), data, fault, is_overdue)
 
 
-def _stamps(folder: str, prefix: str = "") -> Iterator[tuple[str, str]]:
-    """Yield the relative name and the stamp of each file at any depth that could be a finished input."""
+def _stamps(folder: str, faults: list[OSError], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """Yield the relative name and the stamp of each file at any depth that could be a finished input.
+
+    A subfolder that cannot be listed adds to `faults`, and does not hold up the others.
+    """
     with os.scandir(folder) as entries:
         for entry in entries:
-            with suppress(FileNotFoundError):
-                if entry.is_dir(follow_symlinks=False) and not storage.is_hidden(entry.name):
-                    yield from _stamps(entry.path, f"{prefix}{entry.name}/")
-                elif entry.is_file() and is_finished_input(entry.name):
+            if not is_finished_input(entry.name):
+                continue
+            try:
+                if entry.is_dir(follow_symlinks=False):
+                    yield from _stamps(entry.path, faults, f"{prefix}{entry.name}/")
+                elif entry.is_file():
                     yield prefix + entry.name, _stamp(entry.stat())
+            except FileNotFoundError:
+                continue
+            except OSError as error:
+                faults.append(error)
 
 
 def _stamp(status: os.stat_result) -> str:

@@ -5,6 +5,7 @@ import io
 import shutil
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from typing import Annotated, Any, Literal
@@ -93,7 +94,7 @@ def review_routes(handler: RequestHandler, needs: Guard) -> APIRouter:
         if filters.lane and filters.lane not in LANES:
             raise refusal(f"lane is one of {', '.join(LANES)}")
         records = handler.context.store
-        page = records.find(store.Query(**filters.model_dump() | {"limit": filters.limit + 1}))
+        page = records.find(replace(store.Query(**filters.model_dump()), limit=filters.limit + 1))
         following = str(page[-2].id) if len(page) > filters.limit else None
         decisions = list(map(shown, page[: filters.limit]))
         return JSONResponse({"decisions": decisions, "next": following, "open": records.count_open()})

@@ -192,6 +192,8 @@ class ReviewStore:
     def _append(self, entry: Record) -> None:
         self.log.append(entry)
         self._take(entry)
+        if not storage.is_local(self.log.url):
+            self._writer.execute("REPLACE INTO positions VALUES (?, ?)", self.log.position_of(entry))
 
     def _follow_log(self) -> None:
         """Take in what a writer that crashed has left in a local log. A bucket is read only at the start."""

@@ -1,5 +1,7 @@
 """Drift warnings: soon after a change, and not otherwise."""
 
+import re
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -33,6 +35,23 @@ def test_a_scanner_s_new_colours_are_flagged_for_that_source_alone(bag_model, ba
     usual = ModelFolder.open(bag_model).card.baseline.statistics["red"]
     assert flags == {"steady": 0, 'new "scanner"': 1}
     assert red == {"recent": steady["statistics"]["red"]["recent"], "model": usual.median}
+
+
+def test_the_very_inputs_of_a_baseline_lie_in_it_even_if_no_alarm_is_on_a_threat(bag_model, bags, tmp_path):
+    data = shutil.copytree(bags / "test", tmp_path / "bags")
+    for labels in sorted(data.glob("*.xml"))[4:]:
+        labels.write_text(
+            re.sub(r"<(.)max>[\d.]+", r"<\1max>9", re.sub(r"<(.)min>[\d.]+", r"<\1min>1", labels.read_text()))
+        )
+    model = rayscreen.calibrate(bag_model, data, tmp_path / "model", pd=0.02).model
+    results = [
+        {"decision": "clear", "statistics": result.statistics} for result in rayscreen.screen(model.url, data).results
+    ]
+    drift = drift_of(results, model.card, None)
+    for name, statistic in drift.statistics.items():
+        usual = np.quantile([result["statistics"][name] for result in results], [0.05, 0.95])
+        assert [statistic.model.low, statistic.model.high] == pytest.approx(usual, abs=2e-4)
+    assert drift.enough and not drift.warning
 
 
 @pytest.mark.parametrize("lane", ["body", "baggage", "carrier"])

@@ -151,7 +151,8 @@ class ScoredDetections:
         """Return the scores that set and validate a threshold. `is_evidence` is a mask over the images."""
         judged = self.judged
         real = ~self.by_item(~is_evidence)[judged.threats.items]
-        return Scores(judged.threats.scores, judged.scores[judged.clear & judged.reliable], judged.threats.scores[real])
+        threats, clear = judged.threats.scores, judged.scores[judged.clear & judged.reliable]
+        return Scores(threats, clear, threats[real], self.image_scores)
 
     def class_scores(self) -> ClassScores:
         """Return the scores that set thresholds by class. Every class of threat weighs the same."""

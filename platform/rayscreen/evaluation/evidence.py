@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -41,6 +41,7 @@ class Scores:
     threats: np.ndarray
     clear: np.ndarray  # of threat-free inputs
     real: np.ndarray  # of the threats that count as evidence: real, not repeated, and not trained on
+    highest: np.ndarray = field(default_factory=lambda: np.zeros(0))  # of each input, whatever it lies on
 
     def validated(self, point: OperatingPoint, otherwise: Evidence = Evidence()) -> OperatingPoint:  # noqa: B008
         """Return the operating point with what these scores show of it. With no real threat, `otherwise` is kept."""

@@ -27,7 +27,7 @@ def fit_baseline(envelope: Envelope, good: Sequence[tuple[Readings, bool]], scor
         return None
     has_threat = np.array([has_threat for _, has_threat in good])
     columns = {name: np.array([readings[name].value for readings, _ in good]) for name in good[0][0]}
-    samples = {SCORE: (np.concatenate([scores.threats, scores.clear]), scores.clear)}
+    samples = {SCORE: (scores.highest, scores.clear)}
     samples |= {name: (values, values[~has_threat]) for name, values in columns.items()}
     spreads = {name: _spread(*sample) for name, sample in samples.items() if np.isfinite(sample[0]).any()}
     return Baseline(float(np.mean([envelope.reason(readings) is not None for readings, _ in good])), spreads)

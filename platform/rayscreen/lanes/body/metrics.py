@@ -46,7 +46,8 @@ class ScoredZones:
     def scores(self, is_evidence: np.ndarray) -> Scores:
         """Return the passengers' scores that set and validate a threshold. `is_evidence` is a mask over the scans."""
         highest, carrying = self.levels.max(axis=1), self.labels.any(axis=1) & self.screened
-        return Scores(highest[carrying], highest[self.screened & ~carrying], highest[carrying & is_evidence])
+        masks = carrying, self.screened & ~carrying, carrying & is_evidence, self.screened
+        return Scores(*(highest[mask] for mask in masks))
 
     def found_threats(self) -> list[tuple[int, int]]:
         """Return the index of each screened scan in which a threat alarms, and the zone of its first such threat."""

@@ -24,6 +24,7 @@ from rayscreen.service import audit, schema
 from rayscreen.service.config import ServiceConfig
 from rayscreen.service.review.store import Query, ReviewStore
 from support import dicos_bytes, json_lines, simulated, until
+from support import rayscreen as command
 
 
 def screen(client, file=BAG, lane="baggage", headers=None, **params) -> str:
@@ -222,6 +223,16 @@ def test_what_a_crash_left_in_the_log_alone_is_taken_in_and_an_image_with_no_dec
     with serving(tmp_path) as client:
         assert ids(client, state="open") == [late["request_id"], second]
         until(lambda: [path.parent.name for path in kept(tmp_path)] == [second], 20)
+
+
+def test_commands_beside_a_running_service_share_its_store(client, tmp_path):
+    """Each is a process of its own, which would remove SQLite's journal if it saw no other's lock."""
+    log = tmp_path / "audit.jsonl"
+    for count in (3, 4):
+        screen(client)
+        ReviewStore.of(ServiceConfig(audit=str(log)))  # as a reload does
+        command("import-cases", RELEASED / "audit.jsonl", "--audit", log)
+        assert (tmp_path / "audit-review/store.sqlite-wal").exists() and len(listed(client)) == count
 
 
 def test_a_store_that_is_damaged_or_newer_is_named(tmp_path):

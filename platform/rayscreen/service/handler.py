@@ -63,9 +63,8 @@ class RequestHandler:
     async def passenger(self, request: Request, caller: Caller) -> dict[str, Any]:
         """Screen all of a passenger's uploads concurrently, and return the response body with the joint decision."""
         record, results = await self._answered(request, caller, None)
-        return {name: record[name] for name in ("request_id", "reference", "decision", "reasons")} | {
-            "results": results
-        }
+        heading = {name: record[name] for name in ("request_id", "reference", "decision", "reasons")}
+        return heading | {"results": results}
 
     async def _answered(self, request: Request, caller: Caller, lane: str | None) -> tuple[Record, list[Record]]:
         """Return a request's logged decision, and its results. A repetition gets those of the first request."""
@@ -154,11 +153,8 @@ class RequestHandler:
         lanes = {upload.lane for upload in uploads}
         missing = [lane for lane in dispatcher.context.required if is_passenger and lane not in lanes]
         decision, reasons = decide([part.result for part in parts], missing)
-        kept = (
-            await asyncio.gather(*map(dispatcher.image_to_keep, uploads, parts, strict=True))
-            if decision != "clear"
-            else []
-        )
+        to_review = [] if decision == "clear" else list(zip(uploads, parts))
+        kept = await asyncio.gather(*(dispatcher.image_to_keep(upload, part) for upload, part in to_review))
         entry = audit.decision_record(origin, decision, reasons, parts, missing)
         images = {index: image for index, image in enumerate(kept) if image}
         record = await self._written(partial(self.context.store.add_decision, images=images), entry)
@@ -175,9 +171,8 @@ class RequestHandler:
         except Exception as error:
             self._failing_until = time.monotonic() + _FAILING_S
             _log.error("A %s could not be logged: %s", entry["event"], str(error) or "it took too long")
-            raise unavailable(
-                f"the {entry['event']} could not be written to the audit log, so it is withheld"
-            ) from None
+            cause = f"the {entry['event']} could not be written to the audit log, so it is withheld"
+            raise unavailable(cause) from None
         self._failing_until = 0
         return outcome
 

@@ -230,16 +230,22 @@ class Service:
 
     def _listen(self, address: Address, limits: Limits) -> None:
         config = uvicorn.Config(
-            create_app(self._handler),
+            app := create_app(self._handler),
             ssl_certfile=address.tls_cert,
             ssl_keyfile=address.tls_key,
             log_level="error",
             ws="none",
-            lifespan="on",
+            lifespan="off",
             http=TimedProtocol,
             timeout_keep_alive=KEEP_ALIVE_S,
             timeout_graceful_shutdown=math.ceil(limits.upload_s + limits.screening_s),
         )
-        sockets, self._server = [address.listen()], uvicorn.Server(config)
-        self._thread = threading.Thread(target=self._server.run, args=(sockets,), daemon=True)
+        sockets, server = [address.listen()], uvicorn.Server(config)
+
+        async def serve() -> None:
+            async with app.router.lifespan_context(app):  # Uvicorn would not end it after a forced exit.
+                await server.serve(sockets)
+
+        self._server, factory = server, config.get_loop_factory()
+        self._thread = threading.Thread(target=lambda: asyncio.run(serve(), loop_factory=factory), daemon=True)
         self._thread.start()

@@ -14,7 +14,7 @@ import time
 import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import batched
@@ -123,7 +123,9 @@ class ReviewStore:
 
     def _connect(self) -> sqlite3.Connection:
         with self._damage_named():
-            os.close(os.open(path := storage.join(self.folder, DATABASE), os.O_CREAT, 0o600))
+            path = storage.join(self.folder, DATABASE)
+            with suppress(FileExistsError):  # Closing one that exists would drop SQLite's locks on it in this process.
+                os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
             database = sqlite3.connect(path, timeout=30, autocommit=True, check_same_thread=False)
             weakref.finalize(self, database.close)
             if (version := database.execute("PRAGMA user_version").fetchone()[0]) > _VERSION:

@@ -28,21 +28,19 @@ def test_a_scanner_s_new_colours_are_flagged_for_that_source_alone(bag_model, ba
             for source, file in (("steady", path), ('new "scanner"', changed)):
                 client.post("/v1/screen/baggage", content=file.read_bytes(), params={"source": source})
         (changed, steady), text = drift().values(), client.get("/metrics").text
-    assert steady["enough"] and not steady["warnings"] and "red" in changed["warnings"][-1]
+    assert steady["enough"] and not steady["warnings"] and "organic_red" in changed["warnings"][-1]
     samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]
     flags = {it.labels["source"]: it.value for it in samples if it.name == "rayscreen_drift_warning"}
-    red = {it.labels["of"]: it.value for it in samples if {"red", "steady"} <= set(it.labels.values())}
-    usual = ModelFolder.open(bag_model).card.baseline.statistics["red"]
+    red = {it.labels["of"]: it.value for it in samples if {"organic_red", "steady"} <= set(it.labels.values())}
+    usual = ModelFolder.open(bag_model).card.baseline.statistics["organic_red"]
     assert flags == {"steady": 0, 'new "scanner"': 1}
-    assert red == {"recent": steady["statistics"]["red"]["recent"], "model": usual.median}
+    assert red == {"recent": steady["statistics"]["organic_red"]["recent"], "model": usual.median}
 
 
 def test_the_very_inputs_of_a_baseline_lie_in_it_even_if_no_alarm_is_on_a_threat(bag_model, bags, tmp_path):
     data = shutil.copytree(bags / "test", tmp_path / "bags")
     for labels in sorted(data.glob("*.xml"))[4:]:
-        labels.write_text(
-            re.sub(r"<(.)max>[\d.]+", r"<\1max>9", re.sub(r"<(.)min>[\d.]+", r"<\1min>1", labels.read_text()))
-        )
+        labels.write_text(re.sub(r"<xmax>[\d.]+", "<xmax>9", re.sub(r"<xmin>[\d.]+", "<xmin>1", labels.read_text())))
     model = rayscreen.calibrate(bag_model, data, tmp_path / "model", pd=0.02).model
     results = [
         {"decision": "clear", "statistics": result.statistics} for result in rayscreen.screen(model.url, data).results
@@ -50,7 +48,7 @@ def test_the_very_inputs_of_a_baseline_lie_in_it_even_if_no_alarm_is_on_a_threat
     drift = drift_of(results, model.card, None)
     for name, statistic in drift.statistics.items():
         usual = np.quantile([result["statistics"][name] for result in results], [0.05, 0.95])
-        assert [statistic.model.low, statistic.model.high] == pytest.approx(usual, abs=2e-4)
+        assert [statistic.model.low, statistic.model.high] == pytest.approx(usual.tolist(), abs=2e-4), name
     assert drift.enough and not drift.warning
 
 

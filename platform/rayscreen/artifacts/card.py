@@ -71,7 +71,7 @@ class Reference:
 
 @dataclass(frozen=True)
 class Spread:
-    """The usual range of one statistic over good inputs, and its median over the threat-free ones among them."""
+    """The usual range of one statistic over good inputs, and its median."""
 
     low: float
     median: float

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from rayscreen.detection.measures import blockiness, grain, grey_of, place
-from rayscreen.detection.views import View
+from rayscreen.detection.views import View, unit_range
 from rayscreen.screening.envelope import Measure, Reading, Readings
 
 _AGAIN = "scan the bag again, and have the scanner checked if this recurs"
@@ -38,6 +38,7 @@ _LEAST_STEPS = 1000  # grey levels, summed along a line that crosses more than a
 _BELT = 230  # the grey level above which nothing is there
 _SIDES = {"small_dense": 10, "dense": 20, "wide_dense": 32}  # of squares, in steps of two pixels
 _USUAL_SIDE = 352
+_HUED = (0.8, 5)  # the attenuation of three channels together, between which a pixel's hue is reliable
 
 
 def measure(view: View, pixels: np.ndarray) -> Readings:
@@ -63,13 +64,24 @@ def measure(view: View, pixels: np.ndarray) -> Readings:
 
 
 def _style(view: View, grey: np.ndarray, fine: np.ndarray) -> Readings:
-    """Return the hue and the sharpness of a bag's contents. They have no limits, and only show drift."""
-    colours = view.white_level - view.pixels[::4, ::4].reshape(-1, 3).astype(np.float32)
-    absorbed = colours[(colours @ np.ones(3, np.float32)) > 0.3 * view.white_level].sum(axis=0) + 1
-    red, green, _ = (absorbed / absorbed.sum()).tolist()
+    """Return the hues that a scanner gives to organic things and to metal, and the sharpness of a bag's contents.
+
+    A hue is one channel's share of the attenuation, at one end of the palette, so it hardly depends on what is packed.
+    These have no limits, and only show drift.
+    """
+    colours = unit_range(view.pixels[::3, ::3], view.white_level).reshape(-1, 3)
+    attenuations = -np.log(colours.clip(min=0.02))
+    totals = attenuations @ np.ones(3, np.float32)
+    is_hued = (totals > _HUED[0]) & (totals < _HUED[1])
+    red, green, _ = (attenuations[is_hued] / totals[is_hued, None]).T if is_hued.any() else np.full((3, 1), 1 / 3)
+    organic, metal = np.quantile(red, [0.1, 0.98]).tolist()
     darkness = float(np.square(255 - grey[::4, ::4], dtype=np.float32).mean())
-    sharpness = 0.5 * float(np.log((fine.mean() + 0.01) / (darkness + 1)))
-    return {"red": Reading(red), "green": Reading(green), "sharpness": Reading(sharpness)}
+    return {
+        "organic_red": Reading(organic),
+        "organic_green": Reading(float(green[red <= organic].mean())),
+        "metal_red": Reading(metal),
+        "sharpness": Reading(0.5 * float(np.log((fine.mean() + 0.01) / (darkness + 1)))),
+    }
 
 
 def _edge_energies(grey: np.ndarray) -> np.ndarray:

@@ -71,7 +71,7 @@ def drift_of(results: Sequence[Record], card: Card, source: str | None) -> Drift
     """Compare logged results with a card.
 
     A rate has drifted when it is surely over twice the card's. A statistic has drifted when most of the inputs lie on
-    one side of its usual range, which no mixture of the model's own kinds of input would do.
+    one side of its usual range, which a few threats or spoilt inputs among them would not do.
     """
     validation, baseline = card.operating_point and card.operating_point.validation, card.baseline
     alarms = sum(result["decision"] == "alarm" and not result.get("confirmed") for result in results)

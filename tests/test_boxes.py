@@ -22,3 +22,10 @@ def test_a_weak_part_of_an_object_goes_and_a_sure_object_inside_another_stays():
     xyxy = np.array([[0, 0, 100, 100], [10, 10, 30, 30], [60, 60, 90, 90]], float)
     assert Detections(xyxy, np.array([0.9, 0.2, 0.8]), np.zeros(3, int)).merged().scores.tolist() == [0.9, 0.8]
     assert not len(Detections.none().merged())
+
+
+def test_a_part_goes_whatever_its_class_unless_it_is_surer_than_the_whole_or_that_is_a_person():
+    xyxy = np.array([[0, 0, 300, 300], [70, 70, 90, 90], [0, 0, 100, 100], [10, 10, 30, 30], [85, 0, 125, 40]], float)
+    found = Detections(xyxy, np.array([0.95, 0.9, 0.8, 0.79, 0.7]), np.array([0, 1, 1, 2, 1]))
+    assert found.without_parts(found.classes > 0).scores.tolist() == [0.95, 0.9, 0.8, 0.7]
+    assert not len(Detections.none().without_parts(np.zeros(0, bool)))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+_PART = 0.7  # of a box's area
 _LEADERS = 32  # the top-scoring boxes that each round of NMS compares with all the others
 
 
@@ -91,6 +92,12 @@ class Detections:
     def distinct(self, overlap: float) -> Detections:
         """Return those that no earlier one of any class overlaps by more than this IoU. The best must come first."""
         return self[np.tril(iou(self.xyxy[:, None], self.xyxy) > overlap, -1).sum(axis=1) == 0]
+
+    def without_parts(self, among: np.ndarray) -> Detections:
+        """Drop each box of a mask that lies mostly inside a larger, earlier one of it. The best must come first."""
+        areas = area(self.xyxy)
+        is_part = (intersection(self.xyxy[:, None], self.xyxy) > _PART * areas[:, None]) & (areas[:, None] < areas)
+        return self[~(np.tril(is_part, -1) & among[:, None] & among).any(axis=1)]
 
     def merged(self, overlap: float = 0.45, most: int = 100) -> Detections:
         """Apply per-class non-maximum suppression with box voting, and return at most `most` boxes, best first.

@@ -201,9 +201,11 @@ def test_the_store_is_rebuilt_from_rotated_logs_in_any_order_and_0_5_0_is_histor
     for file in tmp_path.glob("audit-review/store.sqlite*"):
         file.unlink()
     with (tmp_path / "audit.1").open("a") as file:
-        file.write('{"time": "2027-01-01", "format_version": 2, "event": "verdict"}\n[]\n{"time": "2027')
+        file.write('{"time": "2027-01-01", "format_version": 2, "event": "verdict"}\n[]\n \n')
+        file.write(audit.encoded(audit.verdict_record(second, "threat", "", None, None)).replace("null", "NaN"))
+        file.write('\n{"time": "2027')
     command = ("import-cases", tmp_path / "audit.2", tmp_path / "audit.1", "--audit", log, "--json")
-    assert json.loads(cli(*command, status=3).out) == {"decision": 4, "verdict": 1, "known": 0, "damaged": 3}
+    assert json.loads(cli(*command, status=3).out) == {"decision": 4, "verdict": 1, "known": 0, "damaged": 4}
     assert json.loads(cli(*command, status=3).out)["known"] == 5
     assert "no record of an audit log" in cli("import-cases", BAG, "--audit", log, status=2).err
     with serving(tmp_path) as client:

@@ -156,12 +156,11 @@ class AuditLog:
         A damaged line, as after a power cut, gives None. An entry may come again, so a reader must take it only once.
         """
         lines = self._lines(positions) if storage.is_local(self.url) else self._objects(positions)
-        for line, position in lines:
-            yield self._parsed(line), position
+        return ((self._parsed(line), position) for line, position in lines if line.strip())
 
     def _parsed(self, line: bytes) -> Record | None:
         try:
-            entry = _FORMAT.migrate(json.loads(line), self.url)
+            entry = _FORMAT.migrate(json.loads(line, parse_constant=int), self.url)  # `int` refuses NaN.
             datetime.fromisoformat(entry["time"])
             return entry if entry.keys() >= _FIELDS[entry["event"]] else None
         except InputError:  # It is from a later release.

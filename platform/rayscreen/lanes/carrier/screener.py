@@ -60,7 +60,10 @@ class CarrierScreener(DetectionScreener):
     def examine(self, pixels: np.ndarray) -> tuple[Detections, Readings, str | None]:
         views = self.preprocessor.views(pixels)
         readings = self.preprocessor.measure(views[0], pixels)
-        return detect(self.networks(PART), views, self.preprocessor.pad_value), readings, self.envelope.reason(readings)
+        found = detect(self.networks(PART), views, self.preprocessor.pad_value)
+        # A finer view takes the grip or the barrel of a large firearm for a small one.
+        whole = found.without_parts(np.isin(self.classes, self.point.alarm_classes)[found.classes])
+        return whole, readings, self.envelope.reason(readings)
 
     def associate(self, pixels: np.ndarray, firearms: Detections) -> tuple[Detections, np.ndarray]:
         """Return the people, and (firearms, people) scores that are 0 for all but each firearm's likeliest carrier."""

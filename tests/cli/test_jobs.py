@@ -83,7 +83,10 @@ def test_the_command_serves_from_s3_on_that_head_and_clears_up(head, models, sam
 def test_the_shipped_serve_config_runs_on_that_head(head, models, samples):
     checkout, env = head.checkout, head.env
     config, port = (ROOT / "serve/config.yaml").read_text(), free_port()
+    config += "      watch: [baggage=incoming]\n"
     (checkout / "serve.yaml").write_text(config.replace("port: 8000", f"port: {port}"))
+    (checkout / "incoming").mkdir()
+    (checkout / "incoming/bag.jpg").write_bytes(samples["baggage"]["alarm"].read_bytes())
     (checkout / "runs/demo").mkdir(parents=True)
     for name, lane in {"model": "body", "baggage-model": "baggage", "carrier-model": "carrier"}.items():
         (checkout / "runs/demo" / name).symlink_to(models[lane])
@@ -93,3 +96,5 @@ def test_the_shipped_serve_config_runs_on_that_head(head, models, samples):
         headers = {"Authorization": f"Bearer {(checkout / 'runs/serve/token').read_text().strip()}"}
         files = {lane: it["clear"].read_bytes() for lane, it in samples.items()}
         assert client.post("/v1/screen", files=files, headers=headers).json()["decision"] == "clear"
+        (case,) = until(lambda: client.get("/v1/decisions?state=open", headers=headers).json()["decisions"])
+        assert case["reference"] == "bag.jpg" and case["results"][0]["image"]

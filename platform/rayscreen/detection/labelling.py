@@ -8,7 +8,7 @@ import numpy as np
 from rayscreen.detection.data.duplicates import near_duplicates, thumbnail
 from rayscreen.detection.screener import DetectionScreener
 from rayscreen.engine.executor import Executor
-from rayscreen.engine.labelling import PreLabelled, claim_new_folder, teaching_order, uncertainty
+from rayscreen.engine.labelling import PreLabelled, claim_data_set, teaching_order, uncertainty
 from rayscreen.engine.outcomes import Omissions
 from rayscreen.errors import InputError, Problem, printable, require, some
 from rayscreen.io import storage
@@ -34,7 +34,7 @@ def label(screener: DetectionScreener, data: str, out: str, executor: Executor, 
     require(format in WRITERS, f"--format is one of {', '.join(WRITERS)}, not {format!r}")
     (urls, skipped), writer = find_images([root := storage.absolute(data)], doubtful=False), WRITERS[format]
     groups, card = Groups.read(root, urls) if storage.is_folder(root) else Groups(), screener.model.card
-    with claim_new_folder(out):
+    with claim_data_set(out):
         work = partial(_label_one, screener, storage.join(storage.absolute(out), writer.images))
         items = list(zip(urls, map(printable, unique_stems(urls))))
         reads = [screener.model.card_url, *urls]

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +17,7 @@ from rayscreen.evaluation.acceptance import proofs
 from rayscreen.evaluation.judged import Judged
 from rayscreen.evaluation.summary import Summary, figure, percent
 from rayscreen.io import storage
-from rayscreen.io.outputs import claim_file
+from rayscreen.io.outputs import claim_files
 from rayscreen.io.tables import write_rows
 from rayscreen.screening.results import table_of
 from rayscreen.screening.screener import Screener
@@ -78,9 +77,7 @@ def compare(
 ) -> Comparison:
     """Compare the screeners' models. `judge` screens the data with one of them."""
     require(pfa is None or 0 <= pfa < 1, "--pfa is a share from 0 to under 1, such as 0.05")
-    with ExitStack() as claims:
-        for name in (_COMPARISON, _DIFFERENCES, _REPORT) if out else ():
-            claims.enter_context(claim_file(storage.join(out or "", name), is_comparison, overwrite))
+    with claim_files(out, (_COMPARISON, _DIFFERENCES, _REPORT), is_comparison, overwrite):
         compared = _compared([screener.model.card.id for screener in screeners], list(map(judge, screeners)), pfa)
         if out:
             _write(out, compared)

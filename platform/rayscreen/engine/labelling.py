@@ -1,16 +1,13 @@
 """`label`: what pre-labelling has in common in every lane."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import entr
 
 from rayscreen.engine.outcomes import Omissions
-from rayscreen.errors import InputError
-from rayscreen.io import storage
-from rayscreen.io.outputs import claim_folder
+from rayscreen.io.outputs import claim_new_folder
 
 _LEADING = 5  # scores of an input that count
 
@@ -24,13 +21,9 @@ class PreLabelled:
     omissions: Omissions
 
 
-@contextmanager
-def claim_new_folder(out: str) -> Iterator[None]:
-    """Be the only writer of a folder, which must be empty: an earlier data set there may have been corrected since."""
-    with claim_folder(out):
-        if storage.is_folder(out) and any(storage.listing(out)):
-            raise InputError("is not empty, and labels there may have been corrected; name a new folder", out)
-        yield
+def claim_data_set(out: str) -> AbstractContextManager[None]:
+    """Be the only writer of a data set's folder, which must be empty."""
+    return claim_new_folder(out, "labels there may have been corrected")
 
 
 def uncertainty(scores: np.ndarray, is_inconclusive: bool) -> float:

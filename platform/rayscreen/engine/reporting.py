@@ -1,8 +1,8 @@
 """The files that `evaluate --out` writes, in every lane."""
 
 import json
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
 from rayscreen.engine.outcomes import CASES, METRICS, REPORT, Evaluation
@@ -11,22 +11,16 @@ from rayscreen.evaluation.cases import Pictures
 from rayscreen.evaluation.judged import Judged
 from rayscreen.evaluation.summary import percent
 from rayscreen.io import storage
-from rayscreen.io.outputs import claim_file
+from rayscreen.io.outputs import claim_files
 from rayscreen.io.tables import write_rows
 
 if TYPE_CHECKING:
     from rayscreen.evaluation.report import Section
 
 
-@contextmanager
-def claim_report(out: str | None, predictions: Sequence[str], overwrite: bool = False) -> Iterator[None]:
+def claim_report(out: str | None, predictions: Sequence[str], overwrite: bool = False) -> AbstractContextManager[None]:
     """Be the only writer of the report, the metrics and those files of predictions in the folder `out`."""
-    with ExitStack() as claims:
-        if out:
-            storage.refuse_file(out)
-            for name in (REPORT, METRICS, CASES, *predictions):
-                claims.enter_context(claim_file(storage.join(out, name), is_evaluation, overwrite))
-        yield
+    return claim_files(out, (REPORT, METRICS, CASES, *predictions), is_evaluation, overwrite)
 
 
 def write_report(

@@ -16,7 +16,7 @@ from rayscreen.engine.run import Run
 from rayscreen.engine.search_space import SearchSpace
 from rayscreen.errors import Failure, InputError, errors_for_path, require
 from rayscreen.io import progress, storage
-from rayscreen.io.outputs import claim_folder
+from rayscreen.io.outputs import claim_new_folder
 from rayscreen.io.tables import write_rows
 from rayscreen.screening.results import table_of
 from rayscreen.training.callbacks import Progress, ProgressListener
@@ -120,9 +120,7 @@ def tune(
             )
             make(changed(changes)).configure()
     plans = searched.trials(count)
-    with claim_folder(run.out):
-        if storage.is_folder(run.out) and any(storage.listing(run.out)):
-            raise InputError("is not empty; a search needs a new folder", run.out)
+    with claim_new_folder(run.out, "a search does not resume"):
         if run.mlflow:
             run.mlflow.check()
         folders = [storage.join(storage.absolute(run.out), _TRIALS, str(at)) for at in range(1, len(plans) + 1)]

@@ -10,8 +10,8 @@ import os
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from rayscreen.errors import Failure, InputError, errors_for_path
@@ -39,6 +39,26 @@ def claim_file(url: str, is_ours: Recogniser, overwrite: bool = False) -> Iterat
     name = hashlib.sha256(os.fsencode(storage.name(url))).hexdigest()[:16]  # the name itself may be too long to extend
     with _locked(storage.join(storage.parent(url), f"{_LOCK}-{name}"), url):
         require_replaceable(url, is_ours, overwrite)
+        yield
+
+
+@contextmanager
+def claim_files(folder: str | None, names: Iterable[str], is_ours: Recogniser, overwrite: bool) -> Iterator[None]:
+    """Claim each of these files in a folder, if one is named."""
+    with ExitStack() as claims:
+        if folder:
+            storage.refuse_file(folder)
+            for name in names:
+                claims.enter_context(claim_file(storage.join(folder, name), is_ours, overwrite))
+        yield
+
+
+@contextmanager
+def claim_new_folder(url: str, why: str) -> Iterator[None]:
+    """Lock a folder for writing, which must be empty for this reason."""
+    with claim_folder(url):
+        if storage.is_folder(url) and any(storage.listing(url)):
+            raise InputError(f"is not empty, and {why}; name a new folder", url)
         yield
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rayscreen.engine.executor import Executor
-from rayscreen.engine.labelling import PreLabelled, claim_new_folder, teaching_order, uncertainty
+from rayscreen.engine.labelling import PreLabelled, claim_data_set, teaching_order, uncertainty
 from rayscreen.engine.outcomes import Omissions
 from rayscreen.errors import InputError, some
 from rayscreen.io import storage
@@ -18,7 +18,7 @@ from rayscreen.lanes.body.screener import BodyScreener
 def label(screener: BodyScreener, data: str, out: str, executor: Executor) -> PreLabelled:
     """Write a label file with 1 for each zone that alarms, and columns that mark and rank the scans."""
     (scans, skipped), model = find_data_set(data), screener.model
-    with claim_new_folder(out):
+    with claim_data_set(out):
         urls = [scan.url for scan in scans]
         results = list(executor.map("Labelling", lambda: screener.run, urls, reads=[model.card_url, *urls]))
         omissions = Omissions(skipped=skipped).with_failures(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rayscreen.engine.labelling import claim_new_folder
+from rayscreen.engine.labelling import claim_data_set
 from rayscreen.errors import require
 from rayscreen.io import storage
 from rayscreen.io.annotations.sets import Annotated
@@ -62,7 +62,7 @@ def export_cases(store: ReviewStore, out: str) -> Exported:
             lanes[lane].append(copies[-1])
     causes = "".join(f"; {count} left out: {why}" for why, count in left_out.items())
     require(bool(lanes), f"no resolved alarm has an image to train on{causes}")
-    with claim_new_folder(out):
+    with claim_data_set(out):
         storage.make_private(out)
         return Exported({lane: _write(storage.join(out, lane), own) for lane, own in lanes.items()}, dict(left_out))
 

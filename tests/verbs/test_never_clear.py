@@ -14,6 +14,7 @@ from rayscreen.artifacts.folder import ModelFolder
 from rayscreen.artifacts.runtime import Network
 from rayscreen.io.images import read_picture
 from rayscreen.lanes import LANES
+from rayscreen.lanes.baggage.preprocessor import XrayPreprocessor
 from rayscreen.lanes.body.labels import read_probabilities
 from rayscreen.lanes.body.simulator.scans import read_truth
 from support import ROOT
@@ -38,6 +39,17 @@ def test_no_spoilt_input_is_clear_and_it_keeps_its_scores(lane, models, samples,
     results = dict(zip(screener.spoilings, spoilt))
     assert not [kind for kind, result in results.items() if result.decision != "inconclusive"]
     assert lane != "body" or (len(results["foil"].zones) == 17 and "foil may shield the" in results["foil"].reason)
+
+
+@pytest.mark.parametrize("side", range(4))
+@pytest.mark.parametrize("width", [1, 2, 3, 4])
+def test_a_screenshots_frame_is_not_taken_for_blur_or_for_a_cut_bag(side, width):
+    bag, preprocessor = read_picture(STORED / "inputs/clear-bag.jpg").pixels, XrayPreprocessor(0.8)
+    plain = np.pad(bag, ((150, 150), (150, 150), (0, 0)), constant_values=bag.max())
+    framed = plain.copy()
+    np.rot90(framed, side)[:width] = 0
+    without, within = (preprocessor.measure(preprocessor.view(pixels), pixels) for pixels in (plain, framed))
+    assert within["blur"].value < without["blur"].value + 0.15 and within["cut"].value <= without["cut"].value + 0.1
 
 
 @pytest.mark.parametrize(("lane", "kind"), [("body", "second-person"), ("baggage", "lead"), ("carrier", "finger")])

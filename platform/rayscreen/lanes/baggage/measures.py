@@ -37,13 +37,14 @@ _FLAT = 12  # the most grey levels by which a line with nothing in it varies
 _LEAST_STEPS = 1000  # grey levels, summed along a line that crosses more than a rail or a frame
 _BELT = 230  # the grey level above which nothing is there
 _SIDES = {"small_dense": 10, "dense": 20, "wide_dense": 32}  # of squares, in steps of two pixels
+_FRAME = 6  # the most lines that a frame takes
 _USUAL_SIDE = 352
 _HUED = (0.8, 5)  # the attenuation of three channels together, between which a pixel's hue is reliable
 
 
 def measure(view: View, pixels: np.ndarray) -> Readings:
     """Return every measure's worst value in the view of an image, and the traits of its scanner's style."""
-    grey = grey_of(view)
+    grey = _without_frame(grey_of(view))
     fine, coarse = _edge_energies(grey)
     softness = 0.5 * np.log((coarse + 0.01) / (fine + 0.01)).max(axis=0)
     softness *= coarse.mean(axis=0) >= min(_BUSY, coarse.mean())
@@ -61,6 +62,14 @@ def measure(view: View, pixels: np.ndarray) -> Readings:
         "faint": Reading(-float(np.log(1 - np.sort(small[::2, ::2], axis=None)[small.size // 400] / 256))),
         **_style(view, grey, fine),
     }
+
+
+def _without_frame(grey: np.ndarray) -> np.ndarray:
+    """Return an image without the dark lines that a screenshot has along its edges, which would look like blur."""
+    for _ in range(4):
+        is_frame = np.quantile(grey[:_FRAME], 0.98, axis=1) < _BELT
+        grey = np.rot90(grey[_FRAME if is_frame.any() else 0 :])
+    return np.ascontiguousarray(grey)
 
 
 def _style(view: View, grey: np.ndarray, fine: np.ndarray) -> Readings:

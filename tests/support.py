@@ -13,6 +13,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 from rayscreen.lanes.body.simulator.scans import Simulated, Simulation
@@ -66,6 +67,12 @@ def until(condition, seconds: float = 90):
         assert time.monotonic() < deadline, f"it did not happen within {seconds} s"
         time.sleep(0.25)
     return value
+
+
+def descendants_named(start: str) -> list[psutil.Process]:
+    """This process's descendants whose names start so. One that ends as they are listed is left out."""
+    family = psutil.Process().children(recursive=True)
+    return [it for it in psutil.process_iter(["name"]) if it in family and (it.info["name"] or "").startswith(start)]
 
 
 def json_lines(text: str) -> list[dict]:

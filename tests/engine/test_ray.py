@@ -38,7 +38,7 @@ def test_order_errors_and_impossible_requests_and_a_process_left_as_it_was(tmp_p
     done = python(
         """
         import os, psutil, time
-        from support import until
+        from support import descendants_named, until
         from rayscreen.engine.executor import Hardware
         from rayscreen.engine.ray.executor import RayExecutor
         from rayscreen.errors import InputError
@@ -65,7 +65,7 @@ def test_order_errors_and_impossible_requests_and_a_process_left_as_it_was(tmp_p
                     attempt()
                 except InputError as error:
                     print(error.with_flags)
-            until(lambda: not any(it.name().startswith("ray::RayTrain") for it in psutil.Process().children(True)), 10)
+            until(lambda: not descendants_named("ray::RayTrain"), 10)
         """,
         tmp_path,
     )

@@ -89,6 +89,7 @@ def test_a_case_s_whole_life_by_keyboard(console, named, port, tmp_path):
         page.keyboard.press("j")
         page.reload()
         expect(case.locator("header")).to_contain_text("later")
+        expect(page.locator("#queue aside li")).to_have_count(2)
         page.keyboard.press("k")
         case.get_by_label("Note").press_sequentially("torch, for a rifle")  # whose letters are no verdicts
         case.get_by_label("Note").press("Escape")

@@ -106,10 +106,11 @@ def test_no_bad_update_ends_the_service_and_one_that_waits_does_not_hold_up_its_
 @pytest.mark.parametrize("name", ["raylet", "gcs_server"])
 def test_the_death_of_ray_is_named(name, tmp_path):
     program = f"""
-        import psutil, time
+        import time
+        from support import descendants_named
         from rayscreen.engine.ray import cluster
         with cluster.connection():
-            next(child for child in psutil.Process().children() if child.name() == "{name}").kill()
+            descendants_named("{name}")[0].kill()
             time.sleep(30)
     """
     assert python(program, tmp_path, status=2).stderr.startswith(f"error: Ray's {name} has died")

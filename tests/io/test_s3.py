@@ -196,3 +196,14 @@ def test_an_output_has_one_writer_and_a_killed_writers_lease_lapses(sign_in, mon
     with outputs.claim_folder("s3://leases/model"):
         pass
     assert not s3fs.S3FileSystem(use_listings_cache=False).find("leases")
+
+
+def test_a_lease_that_is_renewed_as_it_is_read_still_shows_its_writer(sign_in, monkeypatch):
+    sign_in("secret")
+    s3fs.S3FileSystem().mkdir("renewed")
+    monkeypatch.setattr(outputs, "LEASE_RENEWAL_S", 0.001)
+    with outputs.claim_folder("s3://renewed/model"):
+        for _ in range(30):
+            with pytest.raises(InputError, match="being written by"), outputs.claim_folder("s3://renewed/model"):
+                pass
+    assert not s3fs.S3FileSystem().find("renewed")

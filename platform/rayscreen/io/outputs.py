@@ -19,6 +19,7 @@ from rayscreen.io import progress, storage
 
 OWN_PREFIX = ".rayscreen-"  # of the hidden files and folders that rayscreen keeps beside its outputs
 LEASE_RENEWAL_S, LEASE_LAPSE_S = 3.0, 30.0
+_LEASE_BYTES = 128  # more than any lease has
 _LOCK = f"{OWN_PREFIX}lock"
 _IN_USE = "is being written by another rayscreen command; wait for that to end, or write somewhere else"
 
@@ -143,7 +144,13 @@ def _leased(lease: str, output: str) -> Iterator[None]:
 
 
 def _read_lease(lease: str) -> bytes:
-    return storage.read_bytes(lease) if storage.exists(lease) else b""
+    """Return a lease's contents, or nothing if it is gone. It takes one request, since it may change between two."""
+    try:
+        return storage.read_range(lease, 0, _LEASE_BYTES)
+    except InputError as error:
+        if isinstance(error.__context__, FileNotFoundError):
+            return b""
+        raise
 
 
 def _wait_for_lapse(lease: str, output: str) -> None:

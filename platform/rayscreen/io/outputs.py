@@ -144,13 +144,7 @@ def _leased(lease: str, output: str) -> Iterator[None]:
 
 
 def _read_lease(lease: str) -> bytes:
-    """Return a lease's contents, or nothing if it is gone. It takes one request, since it may change between two."""
-    try:
-        return storage.read_range(lease, 0, _LEASE_BYTES)
-    except InputError as error:
-        if isinstance(error.__context__, FileNotFoundError):
-            return b""
-        raise
+    return storage.peek(lease, _LEASE_BYTES)
 
 
 def _wait_for_lapse(lease: str, output: str) -> None:

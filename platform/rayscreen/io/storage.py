@@ -237,6 +237,16 @@ def read_range(url: str, start: int, size: int) -> bytes:
         return fs.cat_file(path, start=start, end=start + size)
 
 
+def peek(url: str, size: int) -> bytes:
+    """Return the first bytes of a file that another writer may replace or remove, or none if it is gone.
+
+    It takes one request, since the file may change between two.
+    """
+    with _at(url) as (fs, path), suppress(FileNotFoundError):
+        return fs.cat_file(path, start=0, end=size)
+    return b""
+
+
 def read_start(url: str, size: int) -> bytes:
     """Return a file's first bytes. A folder, a pipe or a dead link is an `InputError`."""
     with reading(url) as (_, length):

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from rayscreen.lanes.body.scans.scan import Scan, Scanner
     from rayscreen.lanes.body.segmentation import Segmentation
     from rayscreen.lanes.demo import Demo
-    from rayscreen.screening.results import Result
+    from rayscreen.screening.results import Event, Result
     from rayscreen.screening.screener import Screener
     from rayscreen.service.config import ServiceConfig
     from rayscreen.service.ray_serve.main import Serving
@@ -43,6 +43,7 @@ if TYPE_CHECKING:
 
 Location = str | os.PathLike[str]
 Locations = Location | Sequence[Location] | None
+Region = str | Sequence[float]
 Renamings = Mapping[str, str] | Sequence[str]
 ExecutorName = Literal["auto", "local", "ray"]
 Role = Literal["scanner", "operator", "supervisor"]
@@ -99,24 +100,33 @@ def screen(
     out: Location | None = None,
     pictures: Location | None = None,
     tdr: Location | None = None,
+    mask: Region | Sequence[Region] = (),
+    duration: float | None = None,
     overwrite: bool = False,
     on_result: Callable[[Result], object] | None = None,
+    on_alert: Callable[[str, Event], object] | None = None,
     executor: ExecutorName = "auto",
     **options: Any,
 ) -> Screened:
-    """Decide on every scan or image among some files and folders. Further options are those of `load`.
+    """Decide on every scan, image or video among some inputs. Further options are those of `load`.
 
     Parameters
     ----------
     inputs
-        Files, or folders with them anywhere below.
+        Files, folders with them anywhere below, or for a carrier model rtsp:// URLs.
     out
         A .jsonl file for whole results, or a .csv file: a competition submission for scans, and a table of findings
         for images. For images, a .json file gets COCO results.
     pictures
-        A folder for a copy of each image with its findings drawn on it.
+        A folder for a copy of each image with its findings drawn on it, and for each event's best frame and clip.
     tdr
         A folder for a DICOS Threat Detection Report on each bag.
+    mask
+        A region of each video to leave out, as X1,Y1,X2,Y2 in pixels or in shares of the frame. It may repeat.
+    duration
+        Watch each stream for so many seconds. By default until Ctrl-C, or until it has been gone for half a minute.
+    on_alert
+        A function that is given a stream's name and each of its events, as soon as that is confirmed.
     overwrite
         Replace files that are not an earlier output of this verb.
     on_result
@@ -128,8 +138,10 @@ def screen(
     require(bool(paths := _texts(inputs)), "name at least one file or folder to screen")
     lane = lane_of(screener.model)
     kind = lane.screening.load()
-    screening = kind(screener, paths, _text(out), overwrite, **_options(kind, lane.inputs, pictures=pictures, tdr=tdr))
-    with _executor(executor, len(screening.inputs)) as chosen:
+    own = _options(kind, lane.inputs, pictures=pictures, tdr=tdr, mask=mask if len(mask) else None, duration=duration)
+    screening = kind(screener, paths, _text(out), overwrite, **own)
+    screening.on_alert = on_alert
+    with _executor(executor, screening.work) as chosen:
         return screening.run(chosen, on_result)
 
 
@@ -271,13 +283,13 @@ def evaluate(
     Parameters
     ----------
     data
-        Scans, a crop store, images with boxes, or a table of pairs.
+        Scans, a crop store, images with boxes, a table of pairs, or clips with an events.csv.
     out
         A folder for report.html, metrics.json, cases.csv and the predictions.
     threshold
         Alarm from this score, in the place of the model's own threshold.
     clear
-        For images, one or more folders of threat-free ones.
+        For images or clips, one or more folders of threat-free ones.
     classes
         For images, classes of the data to rename or merge, each as OLD=NEW.
     keypoints
@@ -548,6 +560,7 @@ def simulate(
     views: Literal[16, 64] | None = None,
     style: Literal["usual", "narrow"] | None = None,
     spoil: str | None = None,
+    video: bool = False,
     executor: ExecutorName = "auto",
 ) -> dict[str, int]:
     """Write a simulated, labelled data set for a lane, and return how many things of each kind it has.
@@ -559,7 +572,7 @@ def simulate(
     out
         The folder to write to.
     count
-        How many scans (of 10.8 MB each), staged bags (which come with checkpoint bags) or photos.
+        How many scans (of 10.8 MB each), staged bags (which come with checkpoint bags), photos or clips.
     seed
         Different seeds give different people and bags.
     people
@@ -570,12 +583,14 @@ def simulate(
         The make of body scanner. The shipped pose network has never seen the narrow one.
     spoil
         A fault or a shield to give every input, such as blur, foil or lead. An unknown name lists the lane's.
+    video
+        For the carrier lane, write clips with timed labels, in the place of photos.
     """
     require(lane in LANES, f"there is no lane {lane!r}; the lanes are {', '.join(LANES)}")
     require(count >= 1, "--count must be 1 or more")
     require(seed >= 0, "--seed must not be negative")
     write = LANES[lane].simulate.load()
-    own = _options(write, f"`simulate {lane}`", people=people, views=views, style=style, spoil=spoil)
+    own = _options(write, f"`simulate {lane}`", people=people, views=views, style=style, spoil=spoil, video=video)
     with _executor(executor, count) as chosen:
         return write(os.fspath(out), count, seed, chosen, **own)
 

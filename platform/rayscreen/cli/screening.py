@@ -21,12 +21,12 @@ from rayscreen.errors import InputError, require
 
 if TYPE_CHECKING:
     from rayscreen.engine.judging import Claim
-    from rayscreen.screening.results import Result
+    from rayscreen.screening.results import Event, Result
 
 
 @command(api.screen, api.load)
-def screen(model: str, /, *inputs: str, json: bool = False, **options: Any) -> int:
-    """Decide on every scan or image: clear, alarm or inconclusive.
+def screen(model: str, /, *inputs: str, mask: list[str] | None = None, json: bool = False, **options: Any) -> int:
+    """Decide on every scan, image, video or stream: clear, alarm or inconclusive.
 
     Example: `rayscreen screen model scans --out submission.csv`
     """
@@ -39,7 +39,10 @@ def screen(model: str, /, *inputs: str, json: bool = False, **options: Any) -> i
             warn(f"{result.input}: {result.reason}")
             status = SOME_REJECTED
 
-    screening = api.screen(model, inputs, on_result=show, **options)
+    def alert(stream: str, event: Event) -> None:
+        (warn if json else say)(f"{'alert':<13} {stream}  {event}")
+
+    screening = api.screen(model, inputs, mask=mask or (), on_result=show, on_alert=alert, **options)
     for problem in screening.skipped:
         warn(str(problem))
     if screening.skipped:

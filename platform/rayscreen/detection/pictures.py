@@ -1,5 +1,6 @@
 """An image with its findings drawn on it."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import cv2
@@ -8,7 +9,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from rayscreen import boxes
 from rayscreen.io.images import data_url
-from rayscreen.screening.results import BoxFinding, CarrierFinding, Result
+from rayscreen.screening.results import BoxFinding, CarrierFinding, Finding, Result
 
 _RED, _YELLOW = (224, 0, 42), (255, 200, 0)
 _PLAIN, _MOSTLY_PLAIN = 0.12, 0.55  # of an image's range of grey levels, and of its pixels
@@ -49,14 +50,18 @@ def preview(pixels: np.ndarray, side: int = 1024, quality: int = 88) -> dict[str
 
 def draw(pixels: np.ndarray, result: Result) -> np.ndarray:
     """Return a copy of the image with each finding and its carrier. An inconclusive image gets a frame that says so."""
-    image = Image.fromarray(displayable(pixels))
-    pen, unit = ImageDraw.Draw(image), max(max(image.size) // 300, 2)
-    font = ImageFont.load_default(6 * unit)
+    image, pen, unit, font = _canvas(displayable(pixels))
     if result.decision == "inconclusive":
         pen.rectangle((0, 0, image.width - 1, image.height - 1), outline=_YELLOW, width=3 * unit)
         pen.rectangle((0, 0, image.width, 11 * unit), fill=_YELLOW)
         pen.text((3 * unit, 2 * unit), f"INCONCLUSIVE: {result.reason}", "black", font)
-    for finding in reversed(result.findings):  # the likeliest on top
+    return draw_findings(np.asarray(image), result.findings)
+
+
+def draw_findings(pixels: np.ndarray, findings: Sequence[Finding]) -> np.ndarray:
+    """Return a copy of an 8-bit image with each finding and its carrier."""
+    image, pen, unit, font = _canvas(pixels)
+    for finding in reversed(findings):  # the likeliest on top
         assert isinstance(finding, BoxFinding)
         if isinstance(finding, CarrierFinding) and finding.person_box:
             pen.rectangle(finding.person_box, outline=_YELLOW, width=unit)
@@ -66,3 +71,10 @@ def draw(pixels: np.ndarray, result: Result) -> np.ndarray:
         pen.rectangle(pen.textbbox(corner, text, font), fill=_RED)
         pen.text(corner, text, "white", font)
     return np.asarray(image)
+
+
+def _canvas(pixels: np.ndarray) -> tuple[Image.Image, ImageDraw.ImageDraw, int, Any]:
+    """Return a copy of the pixels to draw on, with a pen, and a line width and a font that suit its size."""
+    image = Image.fromarray(pixels)
+    unit = max(max(image.size) // 300, 2)
+    return image, ImageDraw.Draw(image), unit, ImageFont.load_default(6 * unit)

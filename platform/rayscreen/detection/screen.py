@@ -19,7 +19,7 @@ from rayscreen.io.annotations.predictions import write_predictions
 from rayscreen.io.annotations.records import Categories
 from rayscreen.io.discovery import GROUPS
 from rayscreen.io.groups import Groups
-from rayscreen.io.images import FINDINGS, FINDINGS_SUFFIX, find_images, has_comment, write_image
+from rayscreen.io.images import FINDINGS, FINDINGS_SUFFIX, KIND, find_images, has_comment, write_image
 from rayscreen.io.outputs import claim_folder, require_replaceable
 from rayscreen.io.tables import write_table
 from rayscreen.screening.results import Result
@@ -34,6 +34,8 @@ class ImageScreening(Screening):
     """Screens images. A .csv file gets a table of findings, and a .json file COCO results."""
 
     suffixes = (".jsonl", ".csv", ".json")
+    kind = KIND  # of its inputs
+    further_columns: tuple[str, ...] = ()  # of the table, each a field of the findings
     screener: DetectionScreener
 
     def __init__(
@@ -51,7 +53,7 @@ class ImageScreening(Screening):
         self.found: list[tuple[Detections, bool]] = []  # in each image, with whether it is inconclusive
 
     def find(self, inputs: Sequence[str]) -> tuple[list[str], list[Problem]]:
-        images, skipped = find_images(inputs)
+        images, skipped = find_images(inputs, kind=self.kind)
         self.bags, self._missing = dict[str, str](), dict[str, str]()  # by image, and by bag
         for folder in _folders_with_groups(inputs) if self.screener.has_views else ():
             groups = Groups.read(folder, [image for image in images if image.startswith(storage.join(folder, ""))])
@@ -87,7 +89,7 @@ class ImageScreening(Screening):
             return
         screener, urls = self.screener, [storage.absolute(given) for given in self.inputs]
         reads, writes = [screener.model.card_url, *urls], [storage.parent(url) for url in self.pictures[:1] if url]
-        work, items = partial(_screen_one, screener), list(zip(urls, self.pictures))
+        work, items = partial(screen_image, screener), list(zip(urls, self.pictures))
         done = executor.map("Screening", lambda: work, items, reads=reads, writes=writes, gpu=screener.gpu)
         for result, found in done:
             if wants_detections:
@@ -99,8 +101,8 @@ class ImageScreening(Screening):
         if storage.suffix(out) == ".jsonl":
             super().write(out, results)
         elif storage.suffix(out) == ".csv":
-            columns = _COLUMNS + (_CARRIER_COLUMNS if self.screener.finds_carriers else ())
-            write_table(out, columns, (row[: len(columns)] for result in results for row in _rows(result)))
+            columns = _COLUMNS + (_CARRIER_COLUMNS if self.screener.finds_carriers else ()) + self.further_columns
+            write_table(out, columns, (list(map(row.get, columns)) for result in results for row in _rows(result)))
         else:
             names, (found, doubted) = self.screener.classes, zip(*self.found)
             categories: Categories = dict(enumerate(names, start=1))
@@ -114,7 +116,8 @@ def _folders_with_groups(inputs: Sequence[str]) -> Iterator[str]:
         yield from (folder for folder, files in storage.walk(given) if GROUPS in files)
 
 
-def _screen_one(screener: DetectionScreener, item: tuple[str, str | None]) -> tuple[Result, Detections]:
+def screen_image(screener: DetectionScreener, item: tuple[str, str | None]) -> tuple[Result, Detections]:
+    """Screen the image at a URL, write its picture if a URL is given for that, and return its detections too."""
     url, picture = item
     (prediction,) = screener.detect([url])
     result = screener.run(prediction, url)
@@ -128,8 +131,7 @@ def _picture_urls(images: Sequence[str], folder: str) -> list[str | None]:
     return [storage.join(storage.absolute(folder), stem + FINDINGS_SUFFIX) for stem in pairing.unique_stems(images)]
 
 
-def _rows(result: Result) -> Iterator[list[object]]:
-    for finding in result.to_json()["findings"] or [{}]:
-        found = [finding.get("label"), finding.get("score"), *(finding.get("box") or [None] * 4)]
-        carrier = [*(finding.get("person_box") or [None] * 4), finding.get("carrier_score")]
-        yield [finding.get("view", result.input), result.decision, result.reason, *found, *carrier]
+def _rows(result: Result) -> Iterator[dict[str, object]]:
+    for row in result.rows():
+        corners = dict(zip(_CORNERS, row.get("box") or ())) | dict(zip(_CARRIER_COLUMNS, row.get("person_box") or ()))
+        yield row | corners | {"input": row.get("view", result.input)}

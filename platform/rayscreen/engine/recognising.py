@@ -18,15 +18,19 @@ _MAX_METRICS_BYTES = 2**28
 
 _RESULTS = re.compile(rb'\{"input": ".*", "lane": "\w+", "decision": "\w+", "reason": ')
 _FINDINGS = re.compile(
-    rb"input,decision,reason,label,score,x1,y1,x2,y2(,person_x1,person_y1,person_x2,person_y2,carrier_score)?\n"
+    rb"input,decision,reason,label,score,x1,y1,x2,y2(,person_x1,person_y1,person_x2,person_y2,carrier_score)?"
+    rb"(,start_s,end_s,alert_s,best_s)?\n"
 )
 _DETECTIONS = re.compile(
     rb'\[\]\Z|\[\{"image_id": [^{]*, "file_name": ".*?", "category_id": [^{]*?, "category_name": "'
 )
 _PAIR_SCORES = re.compile(rb"image,(\w+_[xy][12],){8}object,score\n")
-_REPORT = re.compile(rb"<!doctype html>\n.*<title>(\w+ screening|Carriers) with \w+-[0-9a-f]{12}</title>", re.DOTALL)
+_REPORT = re.compile(
+    rb"<!doctype html>\n.*<title>(\w+ screening|Carriers|Video alerts) with \w+-[0-9a-f]{12}</title>", re.DOTALL
+)
 _CASES = re.compile(
-    rb"input,outcome,label(,predicted,score,place,inconclusive(,(predicted_)?[xy][12]){8},doubt,(.*,)?suspicion)?\n"
+    rb"input,outcome,label(,predicted,score,place,inconclusive(,(predicted_)?[xy][12]){8},doubt,(.*,)?suspicion)?\n|"
+    rb"input,outcome,label,start_s,end_s,alert_s,time_to_alert_s,score,suspicion\n"
 )
 _COMPARISON = re.compile(
     rb'\{\n "models": \[\n  \{\n   "id": "|input,threats(,(decision|found|score)_\d+)+\n|'

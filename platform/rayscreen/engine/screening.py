@@ -13,7 +13,7 @@ from rayscreen.engine.recognising import is_screening
 from rayscreen.errors import InputError, Problem
 from rayscreen.io import storage
 from rayscreen.io.outputs import claim_file
-from rayscreen.screening.results import Result, table_of
+from rayscreen.screening.results import Event, Result, table_of
 from rayscreen.screening.screener import Screener
 
 if TYPE_CHECKING:
@@ -46,10 +46,16 @@ class Screening(ABC):
         self.screener, self.out, self.overwrite = screener, out, overwrite
         self.inputs, self.skipped = self.find(inputs)
         self.notices: list[str] = []
+        self.on_alert: Callable[[str, Event], object] | None = None  # for inputs that alarm before they have ended
 
     @abstractmethod
     def find(self, inputs: Sequence[str]) -> tuple[list[str], list[Problem]]:
         """Return all that may be an input, as the user would name it, and the other files."""
+
+    @property
+    def work(self) -> int:
+        """Return how much there is to do, as a number of images or scans, by which an executor is chosen."""
+        return len(self.inputs)
 
     def run(self, executor: Executor, on_result: Callable[[Result], object] | None = None) -> Screened:
         """Screen every input, and then write `out`. Each result goes to `on_result` as it comes, if that is given."""

@@ -20,7 +20,7 @@ _CLUTTER = re.compile(
 )
 _SIDE_FILE = re.compile(
     r"(readme|licen[cs]e)(\.\w+)?(\.(md|txt|rst))?"
-    r"|(labels|pairs|groups)\.csv|person_keypoints\.json|data\.yaml|classes\.txt",
+    r"|(labels|pairs|groups|events)\.csv|person_keypoints\.json|data\.yaml|classes\.txt",
     re.IGNORECASE,
 )
 _ANNOTATION_SUFFIXES = (".xml", ".txt", ".json")

@@ -78,23 +78,26 @@ def is_image(url: str) -> bool:
     return storage.suffix(url) in KIND.suffixes
 
 
-def find_images(inputs: Iterable[str], doubtful: bool = True) -> tuple[list[str], list[Problem]]:
+def find_images(
+    inputs: Iterable[str], doubtful: bool = True, kind: discovery.Kind = KIND
+) -> tuple[list[str], list[Problem]]:
     """Return the images that some files and folders stand for, and the other files in those folders.
 
     A folder with no image stands for itself, so that reading it gives the user a cause. Without `doubtful`, files that
-    only may be images are among the skipped. Pictures and reports that `screen` wrote are neither.
+    only may be images are among the skipped. Pictures and reports that `screen` wrote are neither. Another `kind`
+    may take in more than images.
     """
     found, skipped = list[str](), list[Problem]()
     for given in inputs:
         earlier = len(found)
-        for folder in discovery.survey(given, KIND) if storage.is_folder(given) else []:
+        for folder in discovery.survey(given, kind) if storage.is_folder(given) else []:
             for name in folder.inputs:
                 url = storage.join(folder.url, name)
                 if name in folder.doubtful and not doubtful:
-                    skipped.append(KIND.doubting(url))
+                    skipped.append(kind.doubting(url))
                 elif not _is_own_output(url):
                     found.append(url)
-            skipped += [KIND.skipping(storage.join(folder.url, name)) for name in folder.others]
+            skipped += [kind.skipping(storage.join(folder.url, name)) for name in folder.others]
         if len(found) == earlier:
             found.append(given)
     return found, skipped
@@ -309,6 +312,11 @@ def without_metadata(data: bytes, picture: Picture) -> bytes:
     if picture.simulated and picture.pixels.dtype == np.uint8:
         return _encoded(picture.pixels, "PNG", SIMULATED)
     return _png(picture.pixels)
+
+
+def jpeg(rgb: np.ndarray) -> bytes:
+    """Return 8-bit pixels as a JPEG file with no metadata."""
+    return cv2.imencode(".jpg", rgb[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 92])[1].tobytes()
 
 
 def _png(rgb: np.ndarray) -> bytes:

@@ -14,7 +14,7 @@ import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from rayscreen.errors import InputError, Outage, errors_for_path
-from rayscreen.io import progress
+from rayscreen.io import progress, rtsp
 
 Location = str | os.PathLike[str]
 
@@ -30,6 +30,8 @@ def _locate(url: Location) -> tuple[fsspec.AbstractFileSystem, str]:
     url = os.fspath(url)
     if is_local(url):
         return _LOCAL, absolute(url)
+    if rtsp.is_stream(url):
+        raise InputError("is a camera's stream, which only a carrier model can screen", rtsp.public_name(url))
     try:
         return fsspec.url_to_fs(url, use_listings_cache=False)  # other processes write there too
     except (ValueError, ImportError) as error:

@@ -1,7 +1,7 @@
 """What screening says about one input."""
 
 from collections.abc import Callable, Iterable, Sized
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
@@ -67,6 +67,31 @@ class CarrierFinding(BoxFinding):
 
 
 @dataclass(frozen=True)
+class Event(CarrierFinding):
+    """A firearm that was followed through a video. Its score and its boxes are those of its best frame."""
+
+    start_s: float  # All times are in seconds from the video's first frame.
+    end_s: float
+    alert_s: float  # when enough frames had shown it
+    best_s: float
+
+    def __str__(self) -> str:
+        return f"{super().__str__()} from {self.start_s:.1f} to {self.end_s:.1f} s"
+
+
+@dataclass(frozen=True)
+class Gap:
+    """A stretch of a video that was not screened."""
+
+    start_s: float
+    end_s: float
+    reason: str
+
+    def __str__(self) -> str:
+        return f"was not screened from {self.start_s:.1f} to {self.end_s:.1f} s, where it {self.reason}"
+
+
+@dataclass(frozen=True)
 class ResultRecord:
     """The fields of a result, as its JSON has them. It cannot be built as clear with a score at the threshold."""
 
@@ -99,9 +124,8 @@ class Result(ResultRecord):
 
     def to_json(self) -> dict[str, Any]:
         """Return the result as `screen --json` prints it."""
-        plain = _listed(asdict(replace(self, plotter=None)))
-        del plain["plotter"], plain["statistics"]
-        return plain
+        hidden = {own.name for own in fields(self) if not own.repr}
+        return {key: value for key, value in _listed(asdict(replace(self, plotter=None))).items() if key not in hidden}
 
     def rows(self) -> list[dict[str, Any]]:
         """Return a row for each finding, with the input and its decision, or one such row if there is no finding."""
@@ -117,6 +141,36 @@ class Result(ResultRecord):
         if self.plotter is None:
             raise ValueError("only a result that comes straight from a screener can be drawn")
         return self.plotter(self)
+
+
+@dataclass(frozen=True)
+class VideoResult(Result):
+    """The decision on a video. Its findings are its events, and it cannot be built as clear with a gap."""
+
+    duration_s: float = 0.0
+    gaps: tuple[Gap, ...] = ()
+    frames_screened: int = 0
+    masks: tuple[tuple[float, ...], ...] = ()  # the regions that the user left out
+    still: bytes | None = field(default=None, repr=False, compare=False)  # a stream's frame to draw on, as a JPEG
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.decision == "clear" and self.gaps:
+            raise ValueError("a clear video was screened from its start to its end")
+
+    @property
+    def events(self) -> tuple[Event, ...]:
+        """Return the findings, in the order of their alerts."""
+        return tuple(finding for finding in self.findings if isinstance(finding, Event))
+
+    @property
+    def unscreened_s(self) -> float:
+        """Return the length of all its gaps together."""
+        return round(sum((gap.end_s - gap.start_s for gap in self.gaps), 0.0), 3)
+
+    def to_json(self) -> dict[str, Any]:
+        plain = super().to_json()
+        return plain | {"unscreened_s": self.unscreened_s, "events": plain["findings"]}
 
 
 def decision_for(findings: Sized, inconclusive_reason: str | None) -> Decision:

@@ -15,7 +15,7 @@ from rayscreen.artifacts.folder import ModelFolder
 from rayscreen.artifacts.runtime import Networks
 from rayscreen.errors import Failure, InputError, Outage, require
 from rayscreen.evaluation.evidence import MIN_PD, why_unproven
-from rayscreen.io import progress
+from rayscreen.io import progress, rtsp
 from rayscreen.io.images import MAX_PIXELS
 from rayscreen.screening.envelope import Envelope, Measure
 from rayscreen.screening.results import Finding, ModelRef, Result, decision_for
@@ -204,5 +204,7 @@ class Screener(ABC):
 
 
 def name_of(source: object) -> str:
-    """Return the name that a result gives to its source: its path, or else its type."""
-    return os.fspath(source) if isinstance(source, str | os.PathLike) else f"<{type(source).__name__}>"
+    """Return the name that a result gives to its source: its path, or else its type. A stream's has no password."""
+    if not isinstance(source, str | os.PathLike):
+        return f"<{type(source).__name__}>"
+    return rtsp.public_name(url) if rtsp.is_stream(url := os.fspath(source)) else url

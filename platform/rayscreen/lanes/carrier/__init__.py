@@ -1,4 +1,4 @@
-"""The carrier lane: firearms in photos, and who carries each, by E-HFPL."""
+"""The carrier lane: firearms in photos and video, and who carries each, by E-HFPL."""
 
 from rayscreen import detection
 from rayscreen.engine.lane import Lane, Lazy, Method
@@ -7,7 +7,7 @@ LANE = Lane(
     "carrier",
     inputs="photos",
     screener=Lazy(f"{__name__}.screener:CarrierScreener"),
-    screening=Lazy("rayscreen.detection.screen:ImageScreening"),
+    screening=Lazy(f"{__name__}.screen:CarrierScreening"),
     methods={
         "firearm": Method(
             Lazy(f"{__name__}.firearms.recipe:FirearmRecipe"),

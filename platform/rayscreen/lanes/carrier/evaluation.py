@@ -32,6 +32,7 @@ from rayscreen.lanes.carrier.pairs import SAME, Pair, PairSet, Photo, read_pairs
 from rayscreen.lanes.carrier.photos import any_present, read_photo
 from rayscreen.lanes.carrier.screener import CarrierScreener
 from rayscreen.lanes.carrier.sets import KEYPOINTS, pairs_file, read_pair_set
+from rayscreen.lanes.carrier.video.labels import labels_file
 
 _TREATMENT = "Every pair of a photo that could not be read counts as an error."
 _MOST_FIREARMS = 10  # only this many of a photo's detections are paired with people
@@ -58,7 +59,13 @@ def evaluate(
     classes: Sequence[str] = (),
     keypoints: str | None = None,
 ) -> Evaluation:
-    """Measure a pair network on pairs, or else the model's firearm detector on images with boxes."""
+    """Measure a pair network on pairs, video alerts on clips, or else the firearm detector on images with boxes."""
+    if table := labels_file(data):
+        from rayscreen.lanes.carrier.video.evaluation import evaluate_clips
+
+        refuse_options("clips", classes=classes, keypoints=keypoints)
+        screener = CarrierScreener(model, threshold=threshold, allow_unproven=True)
+        return evaluate_clips(screener, table, clear, executor, out, overwrite)
     if model.card.method == "carrier" and pairs_file(data, "test"):
         refuse_options(
             "pairs; evaluate on images with boxes for that", clear=clear, classes=classes, threshold=threshold

@@ -1,26 +1,32 @@
-"""Screening photos with a model folder: find firearms, then people and who carries each."""
+"""Screening photos and video with a model folder: find firearms, then people and who carries each."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+from PIL import Image
 
 from rayscreen.artifacts.folder import ModelFolder
 from rayscreen.boxes import Detections
 from rayscreen.detection.config import DetectorPreprocessing
 from rayscreen.detection.inference import PART, detect
 from rayscreen.detection.screener import DetectionScreener, ImagePrediction
+from rayscreen.errors import Outage, refuse_options
+from rayscreen.io.rtsp import is_stream
+from rayscreen.io.storage import Location
+from rayscreen.io.video import is_video, read_frames
 from rayscreen.lanes.carrier.association.scorer import Scorer
 from rayscreen.lanes.carrier.firearms.preprocessor import PhotoPreprocessor
 from rayscreen.lanes.carrier.measures import MEASURES
 from rayscreen.lanes.carrier.metrics import CARRIED
 from rayscreen.lanes.carrier.people import People
 from rayscreen.lanes.carrier.spoiling import SPOILINGS
+from rayscreen.lanes.carrier.video.masks import Masks, Region
 from rayscreen.screening.envelope import Readings
-from rayscreen.screening.results import BoxFinding, CarrierFinding, Result
-from rayscreen.screening.screener import Provisional, Stage
+from rayscreen.screening.results import BoxFinding, CarrierFinding, Event, Result, VideoResult
+from rayscreen.screening.screener import Provisional, Stage, name_of
 
 
 @dataclass(frozen=True)
@@ -56,6 +62,47 @@ class CarrierScreener(DetectionScreener):
             ),
             "pairs": Stage(self._complete, pairing, gpu=False),
         }
+
+    def screen(self, source: Any) -> Result:
+        """Return the result for a photo, or a `VideoResult` for a video file or a stream."""
+        try:
+            if is_video(source):
+                return self.screen_video(source)
+        except Outage as error:
+            return self.result(name_of(source), inconclusive_reason=error.cause, rejected=True)
+        return super().screen(source)
+
+    def screen_video(
+        self,
+        source: Location | bytes,
+        *,
+        mask: Region | Sequence[Region] = (),
+        duration: float | None = None,
+        on_alert: Callable[[str, Event], object] | None = None,
+    ) -> VideoResult:
+        """Return the events in a video file or an RTSP stream. The options are those of `rayscreen.screen`.
+
+        A stream is watched for `duration` seconds, until Ctrl-C, or until it has been gone for half a minute.
+        """
+        from rayscreen.lanes.carrier.video.clip import Watch, screen_clip
+
+        masks, name = Masks.parse(mask), name_of(source)
+        if is_stream(source):
+            with Watch(self, str(source), masks, duration, None, on_alert) as watch:
+                result = watch.result()
+        else:
+            refuse_options("a file", duration=duration)
+            result = screen_clip(self, name, read_frames(source), masks, on_alert=on_alert)
+        return cast(VideoResult, self.drawable(result, None if is_stream(source) else source))
+
+    @staticmethod
+    def plot(source: Any, result: Result) -> Image.Image:
+        """Draw a photo's findings on it, or a video's strongest event on its best frame."""
+        if isinstance(result, VideoResult):
+            from rayscreen.lanes.carrier.video.clip import best_frame
+
+            source, result = best_frame(source, result)
+        return DetectionScreener.plot(source, result)
 
     def examine(self, pixels: np.ndarray) -> tuple[Detections, Readings, str | None]:
         views = self.preprocessor.views(pixels)

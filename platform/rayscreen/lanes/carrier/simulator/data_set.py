@@ -9,15 +9,18 @@ import numpy as np
 from rayscreen import boxes
 from rayscreen.engine.executor import Executor
 from rayscreen.engine.local import LOCAL
-from rayscreen.errors import InputError
+from rayscreen.errors import InputError, refuse_options
 from rayscreen.io import storage
 from rayscreen.io.annotations import voc
 from rayscreen.io.images import SIMULATED, write_image
 from rayscreen.io.outputs import claim_folder
+from rayscreen.io.video import write_video
 from rayscreen.lanes.carrier.pairs import Pair, read_pairs, write_pairs
 from rayscreen.lanes.carrier.sets import KEYPOINTS, TABLE
+from rayscreen.lanes.carrier.simulator.clips import RATE, Clip
 from rayscreen.lanes.carrier.simulator.scenes import scene
 from rayscreen.lanes.carrier.spoiling import SPOILINGS
+from rayscreen.lanes.carrier.video.labels import EVENTS, Label, read_labels, write_labels
 from rayscreen.screening.spoiling import Spoiling, named
 
 _UNARMED_EVERY = 4
@@ -25,10 +28,13 @@ _OWN_KEYPOINTS = b'{"images": [{"id": 0, "file_name": "images/sim'
 
 
 def simulate_carrier(
-    out: str, count: int, seed: int = 0, executor: Executor = LOCAL, *, spoil: str | None = None
+    out: str, count: int, seed: int = 0, executor: Executor = LOCAL, *, spoil: str | None = None, video: bool = False
 ) -> dict[str, int]:
-    """Write photos with boxes, pairs and keypoints, and return how many photos and pairs there are."""
+    """Write photos with boxes, pairs and keypoints, or clips with timed labels, and return how many there are."""
+    refuse_options("--video", spoil=video and spoil)
     with claim_folder(out):
+        if video:
+            return _simulate_clips(out, count, seed, executor)
         return _simulate(out, count, seed, named(SPOILINGS, spoil), executor)
 
 
@@ -71,3 +77,20 @@ def _write(
         bbox = [*person.xyxy[:2], *boxes.sides(np.array(person.xyxy)).round(1).tolist()]
         poses.append({"image_id": index, "bbox": bbox, "keypoints": joints.ravel().tolist()})
     return pairs, poses
+
+
+def _simulate_clips(out: str, count: int, seed: int, executor: Executor) -> dict[str, int]:
+    table, names = storage.join(out, EVENTS), [f"clips/sim{seed}-{index:05}.mp4" for index in range(count)]
+    if storage.exists(table) and not read_labels(table).keys() <= set(names):
+        raise InputError("holds other labels, which would be lost; simulate into another folder", table)
+    write = partial(_write_clip, storage.absolute(out), seed)
+    labels = list(executor.map("Simulating", lambda: write, list(enumerate(names)), writes=[out]))
+    write_labels(table, dict(zip(names, labels)))
+    return {"clips": count, "events": sum(map(len, labels))}
+
+
+def _write_clip(out: str, seed: int, item: tuple[int, str]) -> list[Label]:
+    index, name = item
+    clip = Clip(np.random.default_rng([seed, index]), armed=(index + 1) % _UNARMED_EVERY > 0)
+    write_video(storage.join(out, name), clip.frames(), RATE, SIMULATED)
+    return clip.labels()

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import cv2
 import numpy as np
@@ -12,6 +13,7 @@ from rayscreen.io.annotations.records import Box
 from rayscreen.lanes.carrier.simulator.things import FIREARMS, HARMLESS, Shape
 
 WIDTH, HEIGHT = 512, 352
+GAINS, BLURS, NOISES, SCALES = (0.7, 1.15), (0.4, 0.9), (1, 5), (120, 185)  # The last are pixels to a metre.
 _ARM = 0.29  # each half, in metres
 
 
@@ -24,7 +26,7 @@ class Scene:
     wrists: list[np.ndarray] = field(default_factory=list)  # (2, 2) for each person
     firearms: list[Box] = field(default_factory=list)
     carriers: list[int | None] = field(default_factory=list)  # for each firearm
-    painted: list[tuple[np.ndarray, np.ndarray]] = field(default_factory=list)  # where each was drawn, and its colours
+    painted: list[tuple[Any, np.ndarray]] = field(default_factory=list)  # each one's rows and columns, and colours
 
     def line(self, start: np.ndarray, end: np.ndarray, width: float, colour: np.ndarray) -> None:
         """Draw an anti-aliased line."""
@@ -51,8 +53,8 @@ class Scene:
         """Draw a firearm, and record its box and its carrier if it is in the picture."""
         before = self.pixels.copy()
         box = self.place(FIREARMS[name](rng), grip, radians, scale)
-        where = (self.pixels != before).any(axis=-1)
-        if boxes.area(box) > 4 and where.any():
+        where = np.divmod(np.unique(np.flatnonzero(self.pixels != before) // 3), WIDTH)
+        if boxes.area(box) > 4 and len(where[0]):
             self.painted.append((where, self.pixels[where]))
             self.firearms.append(Box(name, tuple(box.round(1).tolist()), angle=round(math.degrees(radians) % 360, 1)))
             self.carriers.append(carrier)
@@ -71,15 +73,19 @@ def scene(rng: Generator, armed: bool) -> Scene:
     drawn = _arranged(rng, armed)
     while any((drawn.pixels[where] == colours).all(axis=-1).mean() < 0.5 for where, colours in drawn.painted):
         drawn = _arranged(rng, armed)
-    gain, blur = rng.uniform(0.7, 1.15), rng.uniform(0.4, 0.9)
-    noise = rng.standard_normal(drawn.pixels.shape, np.float32) * rng.uniform(1, 5)
-    pixels = cv2.GaussianBlur(drawn.pixels, (0, 0), blur) * np.float32(gain) + noise
-    return replace(drawn, pixels=pixels.clip(0, 255).astype(np.uint8))
+    gain, blur = rng.uniform(*GAINS), rng.uniform(*BLURS)
+    noise = rng.standard_normal(drawn.pixels.shape, np.float32) * rng.uniform(*NOISES)
+    return replace(drawn, pixels=photographed(drawn.pixels, gain, blur, noise))
+
+
+def photographed(pixels: np.ndarray, gain: float, blur: float, noise: np.ndarray) -> np.ndarray:
+    """Return a drawing as a camera would record it."""
+    return (cv2.GaussianBlur(pixels, (0, 0), blur) * np.float32(gain) + noise).clip(0, 255).astype(np.uint8)
 
 
 def _arranged(rng: Generator, armed: bool) -> Scene:
-    drawn, count = Scene(_background(rng)), rng.integers(1, 6)
-    scales = np.sort(rng.uniform(120, 185, count))  # pixels to a metre; the far ones are drawn first
+    drawn, count = Scene(background(rng)), rng.integers(1, 6)
+    scales = np.sort(rng.uniform(*SCALES, count))  # The far ones are drawn first.
     states = ["none"] * count
     num_firearms = rng.integers(1, 3)  # drawn even for an unarmed scene, since a seed's later draws depend on it
     for _ in range(num_firearms if armed else 0):
@@ -87,11 +93,12 @@ def _arranged(rng: Generator, armed: bool) -> Scene:
     middle = rng.uniform(0.35, 0.65) * WIDTH
     for scale, state in zip(scales, states):
         feet = np.array([np.clip(rng.normal(middle, 90), 90, WIDTH - 90), 150 + 1.1 * scale + rng.normal(0, 8)])
-        _figure(drawn, feet, scale, state, rng)
+        figure(drawn, feet, scale, state, rng)
     return drawn
 
 
-def _background(rng: Generator) -> np.ndarray:
+def background(rng: Generator) -> np.ndarray:
+    """Return a random, empty room."""
     pixels = np.empty((HEIGHT, WIDTH, 3), np.uint8)
     horizon = int(rng.uniform(150, 230))
     pixels[:horizon], pixels[horizon:] = rng.uniform(110, 220) + rng.normal(0, 12, (2, 3)) - [[0], [rng.uniform(0, 60)]]
@@ -102,14 +109,16 @@ def _background(rng: Generator) -> np.ndarray:
     return pixels
 
 
-def _figure(drawn: Scene, feet: np.ndarray, scale: float, state: str, rng: Generator) -> None:
+def figure(drawn: Scene, feet: np.ndarray, scale: float, state: str, rng: Generator, stride: float = 0) -> None:
+    """Draw a figure whose firearm is `held`, `slung`, `lying` or `none`. `stride`, from -1 to 1, swings its limbs."""
+
     def at(x: float, height: float) -> np.ndarray:
         return feet + scale * np.array([x, -height])
 
     shirt, trousers = rng.uniform(20, 235, 3), rng.uniform(20, 130, 3)
     skin = np.array([235, 190, 160]) * rng.uniform(0.35, 1.05)
     facing, number = rng.choice([-1, 1]), len(drawn.people)
-    toes = [at(side * rng.uniform(0.08, 0.25), 0.05) for side in (-1, 1)]
+    toes = [at(side * (rng.uniform(0.08, 0.25) + 0.12 * stride), 0.05) for side in (-1, 1)]
     for side, toe in zip((-1, 1), toes):
         drawn.line(at(side * 0.09, 0.9), toe, 0.15 * scale, trousers)
     drawn.fill(np.array([at(-0.21, 1.46), at(0.21, 1.46), at(0.17, 0.88), at(-0.17, 0.88)]), shirt)
@@ -120,7 +129,7 @@ def _figure(drawn: Scene, feet: np.ndarray, scale: float, state: str, rng: Gener
 
     wrists, elbows = [], []
     for side in (int(facing), -int(facing)):  # the first holds whatever is held
-        upper = math.pi / 2 - side * rng.uniform(0, 1.5 if side == facing else 0.6)
+        upper = math.pi / 2 - side * rng.uniform(0, 1.5 if side == facing else 0.6) + 0.15 * stride
         lower = upper - facing * rng.uniform(0, 1.3)
         elbows.append(at(side * 0.2, 1.41) + _ARM * scale * _towards(upper))
         wrists.append(elbows[-1] + _ARM * scale * _towards(lower))

@@ -1,0 +1,1 @@
+"""Camera video: frames are sampled and firearms tracked, so that one armed person raises one timed alert."""

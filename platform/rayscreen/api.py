@@ -734,7 +734,7 @@ def serve(
     from rayscreen.service.ray_serve.server import Address
 
     given = {name: _text(value) for name, value in settings.items() if value is not None and value is not False}
-    given |= {"watch": _texts(given["watch"])} if "watch" in given else {}
+    given |= {name: _texts(given[name]) for name in ("watch", "camera", "mask") if name in given}
     main.serve(given, _text(config), Address(host, port, _text(tls_cert), _text(tls_key)), on_ready)
 
 

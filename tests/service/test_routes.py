@@ -197,7 +197,7 @@ def test_all_but_the_public_pages_need_the_token(serve, header):
     headers = {} if header is None else {"Authorization": header}
     guarded = [(verb, path) for path, verbs in client.get("/openapi.json").json()["paths"].items() for verb in verbs]
     guarded.remove(("get", "/healthz"))
-    assert len(guarded) == 13
+    assert len(guarded) == 14
     for verb, path in guarded:
         assert client.request(verb, path, headers=headers).status_code == 401
     assert {client.get(path).status_code for path in ("/", "/docs", "/healthz", "/layout.json")} == {200}

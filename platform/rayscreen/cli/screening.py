@@ -1,5 +1,7 @@
 """The commands that use a model or judge predictions."""
 
+import signal
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 from rayscreen import api
@@ -18,6 +20,7 @@ from rayscreen.cli.output import (
     warn,
 )
 from rayscreen.errors import InputError, require
+from rayscreen.io.rtsp import is_stream
 
 if TYPE_CHECKING:
     from rayscreen.engine.judging import Claim
@@ -42,7 +45,10 @@ def screen(model: str, /, *inputs: str, mask: list[str] | None = None, json: boo
     def alert(stream: str, event: Event) -> None:
         (warn if json else say)(f"{'alert':<13} {stream}  {event}")
 
-    screening = api.screen(model, inputs, mask=mask or (), on_result=show, on_alert=alert, **options)
+    with ExitStack() as stack:
+        if any(map(is_stream, inputs)):  # Being told to stop is how a watch ends, so it must not lose the result.
+            stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
+        screening = api.screen(model, inputs, mask=mask or (), on_result=show, on_alert=alert, **options)
     for problem in screening.skipped:
         warn(str(problem))
     if screening.skipped:

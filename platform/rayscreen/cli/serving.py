@@ -22,6 +22,8 @@ def _serve(
     *,
     optional: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
     watch: list[str] | None = None,
+    camera: list[str] | None = None,
+    mask: list[str] | None = None,
     retention_days: float | None = None,
     allow_unproven: bool = False,
     allow_simulated: bool = False,
@@ -38,6 +40,10 @@ def _serve(
         The lanes whose part a passenger may lack and still be clear.
     watch
         LANE=FOLDER screens each file that a scanner writes there. It may repeat.
+    camera
+        NAME=URL watches an RTSP stream for firearms, with the carrier lane's model. It may repeat.
+    mask
+        NAME=X1,Y1,X2,Y2 leaves a region of that camera out. It may repeat.
     retention_days
         Keep a case's bag and camera images for so long after its verdict, which `export-cases` needs.
     allow_unproven
@@ -46,7 +52,7 @@ def _serve(
         Let a model that was trained only on simulations clear other input. This implies the option above.
     """
     options |= {"optional": optional, "allow_unproven": allow_unproven, "allow_simulated": allow_simulated}
-    options |= {"watch": watch, "retention_days": retention_days}
+    options |= {"watch": watch, "camera": camera, "mask": mask, "retention_days": retention_days}
     api.serve(on_ready=lambda serving: report(json, vars(serving), *serving.lines()), **options)
     return DONE
 

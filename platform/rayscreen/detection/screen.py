@@ -47,6 +47,7 @@ class ImageScreening(Screening):
         *,
         pictures: str | None = None,
     ) -> None:
+        self.bags, self._missing = dict[str, str](), dict[str, str]()  # by image, and by bag
         super().__init__(screener, inputs, out, overwrite)
         self.picture_folder = pictures
         self.pictures = _picture_urls(self.inputs, pictures) if pictures else [None] * len(self.inputs)
@@ -54,7 +55,6 @@ class ImageScreening(Screening):
 
     def find(self, inputs: Sequence[str]) -> tuple[list[str], list[Problem]]:
         images, skipped = find_images(inputs, kind=self.kind)
-        self.bags, self._missing = dict[str, str](), dict[str, str]()  # by image, and by bag
         for folder in _folders_with_groups(inputs) if self.screener.has_views else ():
             groups = Groups.read(folder, [image for image in images if image.startswith(storage.join(folder, ""))])
             self.bags |= {image: stated.bag for image, stated in groups.stated.items() if stated.bag}

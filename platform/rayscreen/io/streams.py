@@ -4,6 +4,7 @@ One thread receives packets and stamps them with their time of arrival, which co
 them when it gets to them. If it falls behind, all before the latest keyframe is dropped without being decoded.
 """
 
+import math
 import threading
 import time
 from collections import deque
@@ -23,7 +24,7 @@ _RETRY_S, _REFUSED_RETRY_S = 1.0, 30.0  # A camera may lock an account whose pas
 _TICK_S = 0.25
 _MOST_BEHIND_S, _MOST_WAITING_S = 1.0, 10.0  # by when packets are dropped at a keyframe, and without one
 _FIRST_FRAME_S = 15.0  # for which a new stream may await a keyframe before that counts as time not screened
-_OPTIONS = {"rtsp_transport": "tcp", "allowed_media_types": "video", "analyzeduration": 200_000, "fpsprobesize": 0}
+_OPTIONS = {"rtsp_transport": "tcp", "allowed_media_types": "video", "analyzeduration": "200000", "fpsprobesize": "0"}
 
 
 class _Arrival(NamedTuple):
@@ -40,10 +41,15 @@ class LiveStream:
         self._address, self._duration_s, self._patience_s = rtsp.address(url), duration_s, patience_s
         self._waiting, self._changed, self._stopped = deque[_Arrival](), threading.Condition(), threading.Event()
         self._fault: str | None = None  # why there is no connection
+        self._zero: float | None = None
 
     def stop(self) -> None:
         """Make `frames` end. Any thread may call this."""
         self._stopped.set()
+
+    def elapsed_s(self) -> float:
+        """Return the present time, on the clock of the frames."""
+        return 0.0 if self._zero is None else time.monotonic() - self._zero
 
     def frames(self) -> Frames:
         """Yield each frame as it is decoded, and a `Missing` four times a second while there is none.
@@ -51,7 +57,7 @@ class LiveStream:
         Time starts at the first of them. With a limit of patience, a first connection that fails raises `InputError`.
         """
         threading.Thread(target=self._receive, daemon=True).start()
-        zero, heard = None, time.monotonic()
+        heard = time.monotonic()
         try:
             while not self._stopped.is_set():
                 with self._changed:
@@ -59,19 +65,19 @@ class LiveStream:
                     arrivals, self._waiting = self._waiting, deque()
                 for arrival in arrivals:
                     for frame, fault in arrival.decoder.decode(arrival.packet):
-                        zero, heard = zero or arrival.time, arrival.time
+                        self._zero, heard = self._zero or arrival.time, arrival.time
                         is_late = arrival is not arrivals[-1]
-                        yield Frame(heard - zero, 0.0, frame, arrival.decoder.aspect, fault, is_late)
+                        yield Frame(heard - self._zero, 0.0, frame, arrival.decoder.display, fault, is_late)
                 now = arrivals[-1].time if arrivals else time.monotonic()
-                if zero is None and (self._fault or now - heard > _FIRST_FRAME_S):
+                if self._zero is None and (self._fault or now - heard > _FIRST_FRAME_S):
                     if self._patience_s is not None:
                         raise InputError(self._fault or SILENT)
-                    zero = now
-                if zero is None:
+                    self._zero = now
+                if self._zero is None:
                     continue
                 if now - heard >= _TICK_S:
-                    yield Missing(now - zero, self._fault or SILENT)
-                if now - zero >= (self._duration_s or float("inf")) or now - heard > (self._patience_s or float("inf")):
+                    yield Missing(now - self._zero, self._fault or SILENT)
+                if now - self._zero >= (self._duration_s or math.inf) or now - heard > (self._patience_s or math.inf):
                     return
         finally:
             self.stop()

@@ -39,13 +39,31 @@ KIND = discovery.Kind("a video", SUFFIXES, lambda start: bool(_SIGNATURE.match(s
 
 
 @dataclass(frozen=True)
+class Display:
+    """How a track's stored frames are to be stretched, turned and mirrored."""
+
+    aspect: float  # the width of a stored pixel over its height
+    matrix: bytes | None  # FFmpeg's display matrix
+
+    def pixels_of(self, frame: VideoFrame) -> np.ndarray:
+        """Return a frame's RGB pixels as they are to be shown."""
+        pixels = frame.to_ndarray(format="rgb24", width=round(frame.width * self.aspect), threads=1)
+        if self.matrix is None:
+            return pixels
+        a, b, _, c, d, *_ = np.frombuffer(self.matrix, np.int32).tolist()  # x goes to (a, b), and y to (c, d)
+        if abs(b) > abs(a):
+            pixels, a, d = pixels.swapaxes(0, 1), c, b
+        return np.ascontiguousarray(pixels[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1])
+
+
+@dataclass(frozen=True)
 class Frame:
     """A decoded frame. Only the frames whose pixels are asked for are converted to RGB."""
 
     time: float  # in seconds from the first frame
     duration: float
     decoded: VideoFrame
-    aspect: float  # the width of a stored pixel over its height
+    display: Display
     fault: str | None = None  # why it may not show the whole scene
     is_late: bool = False  # A newer frame of a stream is waiting.
     simulated: bool = False
@@ -53,14 +71,7 @@ class Frame:
     @cached_property
     def pixels(self) -> np.ndarray:
         """Return the frame as a player shows it: upright, with square pixels, as (height, width, 3) RGB."""
-        width = round(self.decoded.width * self.aspect)
-        pixels = self.decoded.to_ndarray(format="rgb24", width=width, threads=1)
-        if (matrix := self.decoded.side_data.get("DISPLAYMATRIX")) is None:
-            return pixels
-        a, b, _, c, d, *_ = np.frombuffer(bytes(matrix), np.int32).tolist()  # x goes to (a, b), and y to (c, d)
-        if abs(b) > abs(a):
-            pixels, a, d = pixels.swapaxes(0, 1), c, b
-        return np.ascontiguousarray(pixels[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1])
+        return self.display.pixels_of(self.decoded)
 
 
 @dataclass(frozen=True)
@@ -95,7 +106,7 @@ class Decoder:
         if stated.pix_fmt:
             self._codec.pix_fmt = stated.pix_fmt
         aspect = float(track.sample_aspect_ratio) if track.sample_aspect_ratio else 1.0
-        self.aspect = aspect if 0.25 <= aspect <= 4 else 1.0
+        self.display = Display(aspect if 0.25 <= aspect <= 4 else 1.0, stated.coded_side_data.get("display_matrix"))
         self.is_damaged = False  # until the next keyframe
 
     def decode(self, packet: Packet[Any]) -> Iterator[tuple[VideoFrame, str | None]]:
@@ -153,7 +164,7 @@ def read_frames(source: storage.Location | bytes) -> Frames:
                 if packet.stream is track:
                     is_cut = packet.is_corrupt if packet.size else is_cut
                     for frame, fault in decoder.decode(packet):
-                        yield Frame(*timeline.place(frame), frame, decoder.aspect, fault, simulated=simulated)
+                        yield Frame(*timeline.place(frame), frame, decoder.display, fault, simulated=simulated)
                     if decoder.is_damaged:
                         yield Missing(timeline.end, DAMAGED)
         except av.FFmpegError:
@@ -202,7 +213,7 @@ class _Timeline:
         duration = frame.duration * self._unit or self._usual
         self._last, self.end, self.frames = time, time + duration, self.frames + 1
         self.last_duration = duration
-        return time, duration
+        return round(time, 6), duration
 
 
 @contextmanager

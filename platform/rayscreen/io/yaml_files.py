@@ -34,6 +34,9 @@ def parse_yaml(text: str, repeated_keys: bool = False) -> Any:
     except InputError:
         raise
     except Exception as error:  # beside its own, PyYAML lets through those of a bad date, number or tag
+        for mark in (getattr(error, "context_mark", None), getattr(error, "problem_mark", None)):
+            if mark and "rtsp" in text.lower():  # The line that PyYAML would quote may hold a camera's password.
+                mark.buffer = None
         raise InputError(f"is not valid YAML: {' '.join(str(error).split())}") from None
 
 

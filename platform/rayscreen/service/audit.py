@@ -21,10 +21,12 @@ Record = dict[str, Any]
 Verdict = Literal["threat", "false_alarm", "rescreened"]
 Position = tuple[str, str]  # the name by which a log is known however it is renamed, and how far it has been read
 
-DECISION, VERDICT = "decision", "verdict"  # the events
+DECISION, VERDICT, SPAN = "decision", "verdict", "span"  # the events
+CAMERA_GAP = "the camera is not being screened, since it"  # begins the reason of such a case
 _FIELDS = {
     DECISION: {"request_id", "reference", "source", "by", "key", "decision", "reasons", "missing", "results"},
     VERDICT: {"request_id", "verdict", "note", "by", "confirmed"},
+    SPAN: {"request_id", "source", "kind", "start", "end", "finding", "reason"},
 }
 _LEAST_FREE_BYTES = 2**16
 _START = b'{"time": '
@@ -93,12 +95,36 @@ def verdict_record(
     return _heading(VERDICT, request_id) | {"verdict": verdict, "note": note, "by": by, "confirmed": confirmed}
 
 
+def span_record(
+    case: str | None,
+    camera: str,
+    start: datetime,
+    end: datetime,
+    finding: Record | None = None,
+    reason: str | None = None,
+) -> Record:
+    """Return the entry for a stretch of a camera's time that has ended, with the id of its case if it had one.
+
+    It is an event if it has a finding, a gap if it has a reason, and otherwise the time that the camera was watched.
+    """
+    kind = "event" if finding else "gap" if reason else "watch"
+    times = {name: time.isoformat(timespec="milliseconds") for name, time in (("start", start), ("end", end))}
+    return _heading(SPAN, case) | {
+        "by": None,
+        "source": camera,
+        "kind": kind,
+        **times,
+        "finding": finding,
+        "reason": reason,
+    }
+
+
 def key_of(*parts: str | None) -> str:
     """Return the digest by which a repetition of an input is known."""
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
 
 
-def _heading(event: str, request_id: str) -> Record:
+def _heading(event: str, request_id: str | None) -> Record:
     time = datetime.now(UTC).isoformat(timespec="milliseconds")
     return {"time": time, "format_version": _FORMAT.version, "event": event, "request_id": request_id}
 

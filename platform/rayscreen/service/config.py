@@ -68,6 +68,8 @@ class ServiceConfig:
     tokens: str | None = None  # the local file of named tokens; by default beside the audit log
     retention_days: float = 0  # for which a resolved case's bag and camera images are kept
     watch: tuple[str, ...] = ()  # LANE=FOLDER, for each folder that a scanner writes to
+    camera: tuple[str, ...] = field(default=(), repr=False)  # NAME=URL, for each RTSP stream to watch
+    mask: tuple[str, ...] = ()  # NAME=X1,Y1,X2,Y2, for each region of a camera to leave out
     limits: Limits = Limits()
     scaling: Scaling = Scaling()
 
@@ -109,4 +111,18 @@ class ServiceConfig:
         require("models" not in changes, f"unknown key models; a model's key is its lane: {', '.join(LANES)}")
         models = self.models | {lane: changes[lane] for lane in LANES if lane in changes}
         others = {key: value for key, value in changes.items() if key not in LANES}
+        if "camera" in others:
+            others["camera"] = _camera_settings(others["camera"])
         return override(self, {"models": {lane: models[lane] for lane in LANES if models.get(lane)}} | others)
+
+
+def _camera_settings(given: Any) -> list[str]:
+    """Return one camera, a list or a mapping by name as NAME=URL texts. Unlike `override`, it never quotes them."""
+    if isinstance(given, Mapping):
+        return [f"{name}={url}" for name, url in given.items()]
+    settings = [given] if isinstance(given, str) else given or []
+    require(
+        isinstance(settings, list | tuple) and all(isinstance(own, str) for own in settings),
+        "camera is a list of NAME=URL",
+    )
+    return list(settings)

@@ -14,6 +14,7 @@ from rayscreen.lanes import LANES
 from rayscreen.lanes.loading import screener_for
 from rayscreen.screening.screener import Screener
 from rayscreen.service.audit import AuditLog
+from rayscreen.service.cameras import CAMERA_LANE, Camera, cameras_of
 from rayscreen.service.config import ServiceConfig
 from rayscreen.service.review.store import ReviewStore
 from rayscreen.service.tokens import Tokens, new_token, token_digest
@@ -33,6 +34,7 @@ class ServiceContext:
     store: ReviewStore
     tokens: Tokens  # as digests, so that no token is ever handed to Ray
     watched: list[WatchedFolder]
+    cameras: list[Camera]
 
     @property
     def required(self) -> list[str]:
@@ -48,11 +50,12 @@ class ServiceContext:
         require(not config.scanner or any(map(_takes_scanner, lanes)), "--scanner cannot apply without --body")
         audit, tokens = AuditLog(storage.absolute(config.audit)), Tokens(config.tokens_file, token_digest(token))
         watched = watched_folders(config.watch, lanes, [audit.url, config.store_folder, tokens.url])
+        cameras = cameras_of(config.camera, config.mask, CAMERA_LANE in lanes)
         tokens.named()
         audit.check()
         store = ReviewStore.of(config)
         pickled = {lane: pickle.dumps(screener) for lane, screener in lanes.items()}
-        return cls(config, lanes, pickled, audit, store, tokens, watched)
+        return cls(config, lanes, pickled, audit, store, tokens, watched, cameras)
 
 
 def find_token(config: ServiceConfig) -> str | None:

@@ -95,6 +95,18 @@ class RequestHandler:
         await self._decided(dispatcher, arrival.origin, [upload], [part], is_passenger=False)
         return True
 
+    async def log_from_camera(self, entry: Record, image: bytes | None) -> bool:
+        """Log a camera's case or span, and return whether that succeeded."""
+        store, is_case = self.context.store, entry["event"] == audit.DECISION
+        write = partial(store.add_decision, images={0: image} if image else {}) if is_case else store.add_span
+        try:
+            await self._written(write, entry)
+        except HTTPException:
+            return False
+        if is_case:
+            self.metrics.decisions.labels(entry["results"][0]["lane"], entry["decision"]).inc()
+        return True
+
     async def log_verdict(self, entry: Record) -> bool:
         """Log a verdict unless its decision has one, and return whether it was logged."""
         store = self.context.store

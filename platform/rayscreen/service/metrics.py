@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
 from rayscreen.service.access import Admission
+from rayscreen.service.cameras import CameraStatus
 from rayscreen.service.review.drift import Drift
 
 _SECONDS = (0.025, 0.05, 0.1, 0.15, 0.25, 0.5, 1, 2.5, 5, 10, 30)
@@ -31,6 +32,7 @@ class Metrics:
             lambda: admission.requests
         )
         Gauge("rayscreen_queued_bytes", "Of those requests", registry=own).set_function(lambda: admission.bytes)
+        self._camera = Gauge("rayscreen_camera", "How a camera is screened", ["camera", "measure"], registry=own)
         self._open_cases = Gauge("rayscreen_open_cases", "Awaiting a verdict", registry=own)
         self._warning = Gauge("rayscreen_drift_warning", "1 if a source has drifted", ["lane", "source"], registry=own)
         self._drift = Gauge(
@@ -39,6 +41,14 @@ class Metrics:
             ["lane", "source", "measure", "of"],
             registry=own,
         )
+
+    def show_cameras(self, cameras: Sequence[CameraStatus]) -> None:
+        """Set the gauge of each camera's state."""
+        self._camera.clear()
+        for camera in cameras:
+            values = {name: getattr(camera, name) for name in ("frames_per_s", "slowed", "unscreened_s")}
+            for measure, value in (values | {"screening": camera.state == "screening"}).items():
+                self._camera.labels(camera.name, measure).set(value)
 
     def show_review(self, open_cases: int, drifts: Sequence[Drift]) -> None:
         """Set the gauges that come from the review store."""

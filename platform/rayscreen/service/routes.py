@@ -49,7 +49,7 @@ def create_app(handler: RequestHandler) -> FastAPI:
     )
     app.add_middleware(_Observed, metrics=handler.metrics)
     needs = guard(lambda: handler.context.tokens)
-    app.include_router(_screening_routes(handler, needs))
+    app.include_router(_screening_routes(handler, chores, needs))
     app.include_router(review_routes(handler, needs))
     app.mount("/console", StaticFiles(directory=_CONSOLE))
 
@@ -91,7 +91,7 @@ async def _failed(request: Request, error: Failure) -> Response:
     return await http_exception_handler(request, unavailable("the service cannot read its own records"))
 
 
-def _screening_routes(handler: RequestHandler, needs: Guard) -> APIRouter:
+def _screening_routes(handler: RequestHandler, chores: Chores, needs: Guard) -> APIRouter:
     """Return the routes that every role may use."""
     router = APIRouter(dependencies=[anyone := needs("submit")], responses={401: schema.REFUSALS[401]})
 
@@ -127,12 +127,18 @@ def _screening_routes(handler: RequestHandler, needs: Guard) -> APIRouter:
         """Each served lane's model card, less its history and its lists of training data."""
         return {lane: config.to_plain(screener.model.card) for lane, screener in handler.context.lanes.items()}
 
+    @router.get("/v1/cameras", response_model=schema.Cameras)
+    async def cameras() -> Any:
+        """For each watched camera, whether it is being screened, and how often."""
+        return {"cameras": chores.cameras()}
+
     @router.get("/metrics", response_class=Response)
     async def metrics() -> Response:
-        """Latency, decisions, queues, open cases and drift, for Prometheus."""
+        """Latency, decisions, queues, open cases, drift and cameras, for Prometheus."""
         await handler.faults()
         review = await asyncio.to_thread(lambda: (handler.context.store.count_open(), handler.drift()))
         handler.metrics.show_review(*review)
+        handler.metrics.show_cameras(chores.cameras())
         text = prometheus_client.generate_latest(handler.metrics.registry)
         return Response(text, media_type=prometheus_client.CONTENT_TYPE_LATEST)
 

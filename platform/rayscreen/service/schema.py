@@ -6,8 +6,9 @@ from typing import Any
 
 from rayscreen.lanes import LANES
 from rayscreen.lanes.body.findings import ZoneFinding
-from rayscreen.screening.results import BoxFinding, CarrierFinding, Decision, ModelRef, ResultRecord
+from rayscreen.screening.results import BoxFinding, CarrierFinding, Decision, Event, ModelRef, ResultRecord
 from rayscreen.service.audit import Verdict
+from rayscreen.service.cameras import CameraStatus
 from rayscreen.service.review.drift import Drift
 from rayscreen.service.review.store import State
 from rayscreen.service.uploads import IDEMPOTENCY_KEY, MAX_FIELD
@@ -49,7 +50,7 @@ class StoredResult:
     threshold: float | None
     model: ModelRef | None
     zones: tuple[float, ...] | None
-    findings: tuple[CarrierFinding | BoxFinding | ZoneFinding, ...]
+    findings: tuple[Event | CarrierFinding | BoxFinding | ZoneFinding, ...]
     rejected: bool
     simulated_input: bool
     sha256: str
@@ -92,6 +93,13 @@ class Drifts:
     """The drift of each lane and source."""
 
     drift: list[Drift]
+
+
+@dataclass(frozen=True)
+class Cameras:
+    """The state of each watched camera."""
+
+    cameras: list[CameraStatus]
 
 
 @dataclass(frozen=True)

@@ -64,6 +64,16 @@ async function listen() {
   }
 }
 
+// Names each camera that is not being screened in full, for as long as that lasts.
+async function showCameras() {
+  const answer = session.me && (await request("v1/cameras", { seconds: 4 }).catch(() => null));
+  const lines = (answer?.cameras ?? []).map(({ name, reason, slowed, frames_per_s: rate }) =>
+    reason ? `The camera ${name} is not being screened: it ${reason}${reason.endsWith("?") ? "" : "."}` : slowed && `The camera ${name} is screened only ${rate} times a second.`,
+  );
+  const text = lines.filter(Boolean).join(" ");
+  if (byId("cameras").textContent !== text) byId("cameras").textContent = text;
+}
+
 signIn.addEventListener("submit", (event) => {
   event.preventDefault();
   useToken(signIn.token.value.trim());
@@ -77,3 +87,4 @@ for (const kind of ["dragover", "drop"]) window.addEventListener(kind, (event) =
 follow();
 repeat(listen, 300);
 repeat(() => may("review") && drift.refresh(), 5000);
+repeat(showCameras, 2000);

@@ -155,8 +155,8 @@ export class CaseView {
     );
   }
 
-  #noPicture({ lane, rejected, index }, { state }) {
-    if (lane === "body" || rejected || index === undefined) return null;
+  #noPicture({ lane, rejected, index, bytes }, { state }) {
+    if (lane === "body" || rejected || index === undefined || bytes === 0) return null;
     const why = state === "open" ? "It is not shown, as it could not be told from a body scan or could not be kept." : "Its image is not kept.";
     return html("p", { class: "quiet" }, why);
   }

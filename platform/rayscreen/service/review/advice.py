@@ -1,6 +1,6 @@
 """What an operator is told of a part that was not screened: the cause in plain words, and what to do next."""
 
-from rayscreen.service.audit import Record
+from rayscreen.service.audit import CAMERA_GAP, Record
 
 # The first phrase that a result's reason holds picks the advice.
 _BY_PHRASE = {
@@ -17,10 +17,15 @@ def advice(result: Record) -> str | None:
         return None
     if result["findings"] and " stage failed" in reason:
         return "The alarm stands, but the service could not tell who carries it."
+    if reason.startswith(CAMERA_GAP):
+        return f"{_sentence(reason)} Have its area watched another way, and tell a technician."
     if known := next((text for phrase, text in _BY_PHRASE.items() if phrase in reason), None):
         return known
     if result["rejected"]:
         return "The file cannot be read. Scan again, or search by hand."
     sentence = f"It {reason}" if reason.startswith(("is ", "has ", "shows ", "looks ", "repeats ")) else reason
-    sentence = sentence[0].upper() + sentence[1:] + ("" if sentence.endswith("?") else ".")
-    return f"{sentence} If a new scan does not help, search by hand."
+    return f"{_sentence(sentence)} If a new scan does not help, search by hand."
+
+
+def _sentence(text: str) -> str:
+    return text[0].upper() + text[1:] + ("" if text.endswith("?") else ".")

@@ -24,7 +24,7 @@ from typing import Any, Literal
 from rayscreen.errors import InputError
 from rayscreen.io import storage
 from rayscreen.screening.results import Decision
-from rayscreen.service.audit import DECISION, VERDICT, AuditLog, Record, Verdict, encoded
+from rayscreen.service.audit import DECISION, SPAN, VERDICT, AuditLog, Record, Verdict, encoded
 from rayscreen.service.config import ServiceConfig
 from rayscreen.service.review.images import KeptImages
 
@@ -191,6 +191,11 @@ class ReviewStore:
             self._append(entry)
         return True
 
+    def add_span(self, entry: Record) -> None:
+        """Log the end of a camera's event, gap or watch."""
+        with self._transaction():
+            self._append(entry)
+
     def _append(self, entry: Record) -> None:
         self.log.append(entry)
         self._take(entry)
@@ -216,6 +221,8 @@ class ReviewStore:
         """Add an entry of the log unless it is here already. Return its event, or else `known` or `damaged`."""
         if entry is None:
             return "damaged"
+        if entry["event"] == SPAN:  # Only the log keeps those.
+            return "known"
         take: Callable[[Record], bool] = {DECISION: self._take_decision, VERDICT: self._take_verdict}[entry["event"]]
         return entry["event"] if take(entry) else "known"
 
@@ -236,7 +243,7 @@ class ReviewStore:
         state = "closed" if entry["decision"] == "clear" or entry.get("history") else "open"
         row = [id, state, entry["decision"], f" {' '.join(lanes)} ", entry["source"], entry["reference"]]
         run("INSERT INTO decisions VALUES (?, ?, ?, NULL, ?, ?, ?)", row)
-        for lane in () if entry.get("history") else lanes:
+        for lane in () if entry.get("history") or entry.get("camera") else lanes:  # Drift needs the clear ones too.
             stream = [lane, entry["source"] or "", id]
             run("INSERT INTO stream_decisions VALUES (?, ?, ?)", stream)
             run(

@@ -78,6 +78,8 @@ def screen_clip(
         for item in news:
             if isinstance(item, Gap):
                 gaps.append(item)
+                if is_live:
+                    progress.note(f"{name} {item}")
                 continue
             events[item.number] = item.event
             if on_alert and not item.has_ended:
@@ -105,6 +107,8 @@ def screen_clip(
                 progress.note(f"{name}: {pace.warning()}.")
     take(monitor.finish())
 
+    if is_live and cause:  # Its result may have to wait for other streams to end.
+        progress.note(f"{name} is no longer watched, since it {cause}")
     if is_live and still is None and frame:
         still = masks.applied(frame.pixels)
     reason = cause or _summary(gaps) or (None if events else monitor.doubt())
@@ -115,8 +119,9 @@ def screen_clip(
         rejected=cause is not None and not monitor.frames_screened and not events,
         simulated_input=frame is not None and frame.simulated,
     )
+    model = result.model and replace(result.model, pd=None, pfa=None)  # Those rates were measured on photos.
     return VideoResult(
-        **vars(result) | {"model": result.model and replace(result.model, pd=None, pfa=None)},  # Those are of photos.
+        **vars(replace(result, model=model)),
         duration_s=round(monitor.time, 3),
         gaps=tuple(gaps),
         frames_screened=monitor.frames_screened,

@@ -55,5 +55,5 @@ def _seconds(cell: str) -> float:
 
 def write_labels(url: str, labels: Mapping[str, Sequence[Label]]) -> None:
     """Write the labels of each clip, and a row with no times for one that has none."""
-    rows = [[name, *label] for name, own in labels.items() for label in own or [("", "", "")]]
+    rows = (row for name, own in labels.items() for row in [[name, *label] for label in own] or [[name, "", "", ""]])
     write_table(url, (*_COLUMNS, "label"), rows)

@@ -17,7 +17,11 @@ from rayscreen.lanes import LANES, methods
 RETURNED_TYPES = {
     "screening.screener.Screener": ["screen", "screen_many"],
     "detection.screener.DetectionScreener": ["screen_views"],
+    "lanes.carrier.screener.CarrierScreener": ["screen_video"],
     "screening.results.Result": None,
+    "screening.results.VideoResult": None,
+    "screening.results.Event": None,
+    "screening.results.Gap": None,
     "screening.results.ModelRef": None,
     "screening.results.Finding": None,
     "screening.results.BoxFinding": None,

@@ -21,7 +21,7 @@ GENERATED = {ROOT / "docs/reference" / name for name in GENERATORS}  # These exi
 PAGES = [ROOT / "README.md", *sorted(set(ROOT.glob("docs/**/*.md")) - GENERATED)]
 COMMANDS = sorted(name for name in app if not name.startswith("-"))
 # These need a server or a cluster. They are parsed here, and run by the tests of those.
-NOT_HERE = re.compile(r"^(serve|demo|selftest|weights|export-cases|import-cases) |s3://")
+NOT_HERE = re.compile(r"^(serve|demo|selftest|weights|export-cases|import-cases) |(s3|rtsp)://")
 
 
 def commands(text: str) -> list[list[str]]:
@@ -135,13 +135,14 @@ def test_a_block_of_commands_runs_as_written(cli, page, lines, supplies, models,
     monkeypatch.setattr("rayscreen.engine.executor.choose_executor", lambda *_: LOCAL)  # also for several workers
     monkeypatch.setattr("rayscreen.engine.calibration.trials_needed", lambda rate: 1)
     monkeypatch.chdir(tmp_path)
-    lane = {"baggage": "baggage", "detectors": "baggage", "carrier": "carrier"}.get(page, "body")
+    lane = {"baggage": "baggage", "detectors": "baggage", "carrier": "carrier", "video": "carrier"}.get(page, "body")
     supplies = supplies | {"model": lambda path: path.symlink_to(models[lane])}
     for words in lines:
         for word in set(words[1:]) & supplies.keys() - _outputs(words):
             if not Path(word).exists():
                 supplies[word](tmp_path / word)
-        cli(*("12" if option in ("--count", "--people") else word for option, word in pairwise(["", *words])))
+        count = "1" if "--video" in words else "12"
+        cli(*(count if option in ("--count", "--people") else word for option, word in pairwise(["", *words])))
         assert all(Path(name).exists() for name in _outputs(words))
 
 

@@ -31,7 +31,8 @@ class Masks:
     def in_pixels(self, height: int, width: int) -> np.ndarray:
         """Return the (regions, 4) rectangles in a frame of this size."""
         xyxy = np.array(self.regions, float).reshape(-1, 4)
-        return np.where(xyxy.max(axis=1, keepdims=True) <= 1, xyxy * [width, height, width, height], xyxy)
+        xyxy[xyxy.max(axis=1) <= 1] *= [width, height, width, height]
+        return xyxy
 
     def require_fit(self, height: int, width: int) -> None:
         """Raise `InputError` if a region lies outside a frame of this size, or if together they leave none of it."""
@@ -43,7 +44,8 @@ class Masks:
     def hide(self, xyxy: np.ndarray, height: int, width: int) -> np.ndarray:
         """Return whether the centre of each box is masked."""
         regions, centres = self.in_pixels(height, width), boxes.centres(xyxy)[:, None]
-        return ((regions[:, :2] <= centres) & (centres <= regions[:, 2:])).all(axis=2).any(axis=1)
+        is_within: np.ndarray = centres.clip(regions[:, :2], regions[:, 2:]) == centres
+        return is_within.all(axis=2).any(axis=1)
 
     def applied(self, pixels: np.ndarray) -> np.ndarray:
         """Return a frame with the masked regions in black."""

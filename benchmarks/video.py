@@ -59,7 +59,10 @@ def main() -> None:
     parser.add_argument("--minutes", type=float, default=20)
     given = parser.parse_args()
     given.work.mkdir(parents=True, exist_ok=True)
-    paths, audit = [given.work / f"{index}.mp4" for index in range(ARMED + UNARMED)], given.work / f"{time.time()}.jsonl"
+    paths, audit = (
+        [given.work / f"{index}.mp4" for index in range(ARMED + UNARMED)],
+        given.work / f"{time.time()}.jsonl",
+    )
     labels = {path: kept(path.with_suffix(".json"), lambda p=path, i=i: _clip(p, i)) for i, path in enumerate(paths)}
     sent, options, looks = [], [], []
     with RtspServer(given.work) as rtsp:
@@ -77,7 +80,9 @@ def main() -> None:
             began, _ = time.time(), psutil.cpu_percent()
             while time.time() < began + 60 * given.minutes:
                 time.sleep(5)
-                looks.append((time.time() - began, _megabytes(server), server.client.get("/v1/cameras").json()["cameras"]))
+                looks.append(
+                    (time.time() - began, _megabytes(server), server.client.get("/v1/cameras").json()["cameras"])
+                )
             ended, busy = time.time(), psutil.cpu_percent() * psutil.cpu_count() / 100
 
     entries = list(map(json.loads, audit.read_text().splitlines()))

@@ -2,8 +2,9 @@
 
 import math
 import os
+import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
@@ -18,6 +19,7 @@ _CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 _shares: list[int] = []  # the items at once of each map that is under way
 _earlier_opencv_threads = 0
+_of_thread = threading.local()  # In the threads of a map, `abandoned` is an event that is set when the map is left.
 
 
 def usable() -> int:
@@ -70,10 +72,21 @@ def map_on_threads[Item, Output](
     """Yield each item's output in order. `start` is called once, and gives the function that the threads share."""
     if not items:
         return
-    with shared(min(len(items) - 1, most_threads)) as threads, ThreadPoolExecutor(threads) as pool:
+    abandoned = threading.Event()
+    with (
+        shared(min(len(items) - 1, most_threads)) as threads,
+        ThreadPoolExecutor(threads, initializer=setattr, initargs=(_of_thread, "abandoned", abandoned)) as pool,
+    ):
         work = start()
         yield work(items[0])  # This one runs alone, since it loads what the others need.
         try:
             yield from pool.map(work, islice(items, 1, None), buffersize=_AHEAD * threads)
         finally:
+            abandoned.set()
             pool.shutdown(cancel_futures=True)
+
+
+def stop_if_abandoned() -> None:
+    """Raise `CancelledError` if this thread works for a map that was left, as on Ctrl-C. Long work calls this often."""
+    if (abandoned := getattr(_of_thread, "abandoned", None)) and abandoned.is_set():
+        raise CancelledError

@@ -154,9 +154,10 @@ def test_a_video_is_known_by_its_name_or_its_first_bytes(tmp_path):
 def test_no_password_survives_in_a_name_or_an_error_and_none_changes_the_host():
     rng = np.random.default_rng(3)
     for _ in range(300):
-        password = "Zq" + "".join(rng.choice(list("@:/?#%&= \\\"'Zq1"), rng.integers(6))) + "qZ"
+        password = "Zq" + "".join(rng.choice([*"@:/?#%&= \\\"'Zq1", "key="], rng.integers(6))) + "qZ"
         url = f"rtsp://admin:{password}@camera.local:554/live?channel=1&password=Zq"
-        assert rtsp.public_name(url) == "rtsp://camera.local:554/live?channel=1&password=***"
+        shown = "***" if "/" in password else "camera.local:554/live?channel=1&password=***"
+        assert rtsp.public_name(url) == f"rtsp://{shown}"
         if "/" in password:
             with pytest.raises(InputError, match="%2F") as refusal:
                 rtsp.address(url)

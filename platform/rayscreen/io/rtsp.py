@@ -17,7 +17,8 @@ def is_stream(source: object) -> bool:
 def public_name(url: str) -> str:
     """Return a stream's URL without its user name, its password and any secret parameter."""
     scheme, _, rest = url.partition("://")
-    return f"{scheme.lower()}://{_SECRET.sub(r'\1***', rest).rpartition('@')[2]}"
+    is_ambiguous = "@" in rest.partition("/")[2]  # Then any part of it could belong to a password.
+    return f"{scheme.lower()}://" + ("***" if is_ambiguous else _SECRET.sub(r"\1***", rest.rpartition("@")[2]))
 
 
 def address(url: str) -> str:

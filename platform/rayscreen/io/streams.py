@@ -38,7 +38,7 @@ class LiveStream:
 
     def __init__(self, url: str, duration_s: float | None = None, patience_s: float | None = None) -> None:
         """Prepare to read for `duration_s`. With `patience_s`, give up after so long without a frame."""
-        self._address, self._duration_s, self._patience_s = rtsp.address(url), duration_s, patience_s
+        self._url, self._duration_s, self._patience_s = url, duration_s, patience_s
         self._waiting, self._changed, self._stopped = deque[_Arrival](), threading.Condition(), threading.Event()
         self._fault: str | None = None  # why there is no connection
         self._zero: float | None = None
@@ -56,7 +56,7 @@ class LiveStream:
 
         Time starts at the first of them. With a limit of patience, a first connection that fails raises `InputError`.
         """
-        threading.Thread(target=self._receive, daemon=True).start()
+        threading.Thread(target=self._receive, args=[rtsp.address(self._url)], daemon=True).start()
         heard = time.monotonic()
         try:
             while not self._stopped.is_set():
@@ -82,14 +82,14 @@ class LiveStream:
         finally:
             self.stop()
 
-    def _receive(self) -> None:
+    def _receive(self, address: str) -> None:
         """Connect again and again until stopped. FFmpeg's own messages are never kept, since they quote the URL."""
         import av
 
         while not self._stopped.is_set():
             pause, cause = _RETRY_S, "the camera ended the stream"
             try:
-                self._receive_once()
+                self._receive_once(address)
             except av.HTTPUnauthorizedError, av.HTTPForbiddenError:
                 pause, cause = _REFUSED_RETRY_S, "the camera refused the user name or the password"
             except av.HTTPNotFoundError:
@@ -103,10 +103,10 @@ class LiveStream:
             self._fault = f"{DOWN} ({cause})"
             self._stopped.wait(pause)
 
-    def _receive_once(self) -> None:
+    def _receive_once(self, address: str) -> None:
         import av
 
-        with av.open(self._address, "r", format="rtsp", container_options=_OPTIONS, timeout=_TIMEOUT_S) as container:
+        with av.open(address, "r", format="rtsp", container_options=_OPTIONS, timeout=_TIMEOUT_S) as container:
             decoder, needs_keyframe = Decoder(track := video_tracks(container)[0]), False
             for packet in container.demux(track):
                 if self._stopped.is_set():

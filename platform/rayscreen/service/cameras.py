@@ -11,7 +11,7 @@ import threading
 import uuid
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Literal
@@ -21,7 +21,7 @@ from rayscreen.io import images, rtsp
 from rayscreen.io.streams import LiveStream
 from rayscreen.io.video import Frame, Missing
 from rayscreen.lanes.carrier.screener import CarrierScreener
-from rayscreen.lanes.carrier.video.clip import Pace, prepare
+from rayscreen.lanes.carrier.video.clip import Pace, decided, prepare
 from rayscreen.lanes.carrier.video.masks import Masks
 from rayscreen.lanes.carrier.video.monitor import Monitor, News, Report
 from rayscreen.screening.results import Event, Gap
@@ -191,15 +191,17 @@ class CameraWatcher:
 
     def _open_gap_case(self, start: datetime, reason: str) -> str:
         """Return the id of the case for a gap, which is the camera's last one if nobody has resolved that yet."""
-        case = self._store.case(self._gap_case) if self._gap_case else None
-        if self._gap_case is None or (case and case.state != "open"):
+        with suppress(Failure):  # A damaged store must not end the watch.
+            if self._gap_case and (case := self._store.case(self._gap_case)) and case.state != "open":
+                self._gap_case = None
+        if self._gap_case is None:
             self._gap_case = self._open_case(start, reason=f"{audit.CAMERA_GAP} {reason}")
         return self._gap_case
 
     def _open_case(
         self, start: datetime, event: Event | None = None, reason: str | None = None, image: bytes | None = None
     ) -> str:
-        name, result = self._camera.name, self._screener.result("", (event,) if event else (), reason)
+        name, result = self._camera.name, decided(self._screener, "", (event,) if event else (), reason)
         origin = Origin(f"{name} {start.isoformat(timespec='seconds')}", name, None, audit.key_of(uuid.uuid4().hex))
         part = Screened(result, hashlib.sha256(image or b"").hexdigest(), len(image or b""))
         entry = audit.decision_record(origin, result.decision, [f"{CAMERA_LANE}: {event or reason}"], [part])

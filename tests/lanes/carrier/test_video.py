@@ -1,9 +1,11 @@
 """From frames to events and gaps, with a detector that is exact, so that every time and box is known."""
 
 import csv
+import gc
 import json
 import shutil
 import stat
+import threading
 
 import numpy as np
 import pytest
@@ -18,7 +20,7 @@ from rayscreen.io.video import read_frames
 from rayscreen.lanes.carrier.screener import CarrierScreener
 from rayscreen.lanes.carrier.video.labels import Label, read_labels
 from rayscreen.lanes.carrier.video.tracking import assign
-from support import json_lines
+from support import json_lines, until
 
 MODEL = MODELS["carrier"]
 
@@ -160,6 +162,33 @@ def test_a_truncated_clip_keeps_its_alarm_and_is_otherwise_inconclusive(tmp_path
         result = rayscreen.load(MODEL, allow_unproven=True).screen(whole[: len(whole) * 2 // 3])
         assert (result.decision, result.rejected) == (decision, False) and "cut off" in result.reason
         assert result.gaps[-1].end_s == result.duration_s == pytest.approx(8, abs=0.3)
+
+
+def test_brief_faults_of_the_picture_are_no_evidence_against_a_firearm(screened):
+    result = screened(lambda time: armed_between(0, 9)(time) // (16 if time % 0.8 > 0.35 else 1), 6)
+    assert result.decision == "alarm"
+
+
+def test_an_unexpected_error_costs_only_its_own_video_and_keeps_its_alerts(tmp_path, monkeypatch, runs):
+    paths, exact = [write(tmp_path / f"{name}.mp4", armed_between(0, 9), 4) for name in "ab"], CarrierScreener.examine
+    monkeypatch.setattr(CarrierScreener, "examine", lambda *own: 1 / 0 if len(runs) > 7 else exact(*own))
+    first, second = rayscreen.screen(MODEL, paths).results
+    assert (first.decision, second.decision) == ("alarm", "inconclusive") and "ZeroDivisionError" in first.reason
+
+
+def test_leaving_a_batch_does_not_wait_for_the_videos_under_way(tmp_path, monkeypatch, runs):
+    paths = [write(tmp_path / f"{index}.mp4", scene, seconds) for index, seconds in enumerate((1, 1, 40))]
+    seen, before = [], set(threading.enumerate())
+
+    def interrupt_at_second(result):
+        if seen.append(result) or len(seen) == 2:
+            until(lambda: len(runs) > 8)
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        rayscreen.screen(MODEL, paths, on_result=interrupt_at_second)
+    gc.collect()
+    assert len(runs) < 60 and not any("ThreadPool" in thread.name for thread in set(threading.enumerate()) - before)
 
 
 def test_an_unproven_model_does_not_clear_a_real_clip(tmp_path):

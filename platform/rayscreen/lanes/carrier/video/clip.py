@@ -1,5 +1,6 @@
 """One result for a whole video file, or for the time that a stream was watched."""
 
+import logging
 import math
 from collections import deque
 from collections.abc import Callable
@@ -7,12 +8,13 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from rayscreen import cores
 from rayscreen.detection.inference import PART
-from rayscreen.errors import InputError, require
+from rayscreen.errors import InputError, Outage, require
 from rayscreen.io import images, progress
 from rayscreen.io.rtsp import public_name
 from rayscreen.io.streams import LiveStream
@@ -20,13 +22,15 @@ from rayscreen.io.video import Frame, Frames, read_frames
 from rayscreen.lanes.carrier.video.masks import Masks
 from rayscreen.lanes.carrier.video.monitor import Monitor, News
 from rayscreen.lanes.carrier.video.recorder import Recorder
-from rayscreen.screening.results import Event, Gap, VideoResult
+from rayscreen.screening.results import Event, Gap, Result, VideoResult
 
 if TYPE_CHECKING:
     from rayscreen.lanes.carrier.screener import CarrierScreener
 
 PATIENCE_S = 30.0  # for which `screen` tries to reconnect to a stream
 LEAST_RATE, _RATE_OVER_S = 2.0, 5.0  # frames a second, under which a stream's sampling counts as slowed
+
+_log = logging.getLogger(__name__)
 
 type AlertListener = Callable[[str, Event], object]
 
@@ -91,12 +95,19 @@ def screen_clip(
 
     with closing(frames):
         while True:
+            cores.stop_if_abandoned()
             try:  # An error in writing pictures is not the video's fault, and so is not caught.
                 if (item := next(frames, None)) is None:
                     break
                 news = monitor.feed(item)
             except InputError as error:
                 cause = error.within(name)
+                break
+            except Outage:
+                raise
+            except Exception as error:
+                _log.exception("A video could not be screened.")
+                cause = f"could not be screened beyond {monitor.time:.1f} s: {type(error).__name__}"
                 break
             if isinstance(item, Frame):
                 frame = item
@@ -112,22 +123,30 @@ def screen_clip(
     if is_live and still is None and frame:
         still = masks.applied(frame.pixels)
     reason = cause or _summary(gaps) or (None if events else monitor.doubt())
-    result = screener.result(
+    result = decided(
+        screener,
         name,
         tuple(event for _, event in sorted(events.items())),
         reason,
         rejected=cause is not None and not monitor.frames_screened and not events,
         simulated_input=frame is not None and frame.simulated,
     )
-    model = result.model and replace(result.model, pd=None, pfa=None)  # Those rates were measured on photos.
     return VideoResult(
-        **vars(replace(result, model=model)),
+        **vars(result),
         duration_s=round(monitor.time, 3),
         gaps=tuple(gaps),
         frames_screened=monitor.frames_screened,
         masks=masks.regions,
         still=None if still is None else images.jpeg(still),
     )
+
+
+def decided(
+    screener: CarrierScreener, name: str, events: tuple[Event, ...], reason: str | None, **fields: Any
+) -> Result:
+    """Return the decision on some video. It leaves out the model's rates, which were measured on photos."""
+    result = screener.result(name, events, reason, **fields)
+    return replace(result, model=result.model and replace(result.model, pd=None, pfa=None))
 
 
 class Watch:

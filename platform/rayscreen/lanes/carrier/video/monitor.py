@@ -110,8 +110,9 @@ class Monitor:
         if self._changes.has_moved or time - self._examined_s >= _REFRESH_S or (self._candidates and is_new):
             self._examine(pixels)
             self._examined_s = time
-        news: News = [*self._track(time, pixels)]
-        if fault := frame.fault or self._fault or (None if is_new else FROZEN):
+        fault = frame.fault or self._fault or (None if is_new else FROZEN)
+        news: News = [*self._track(time, pixels, is_usable=fault is None)]
+        if fault:
             self.coverage.miss(time, fault)
             return news
         self.frames_screened += 1
@@ -125,7 +126,7 @@ class Monitor:
         self._fault = prediction.inconclusive_reason
         self._changes.mark_examined()
 
-    def _track(self, time: float, pixels: np.ndarray) -> list[Report]:
+    def _track(self, time: float, pixels: np.ndarray, is_usable: bool) -> list[Report]:
         """Continue the tracks with the latest firearms, start new ones, and return the alerts that they raise."""
         owners = {track: incident for incident in self._incidents for track in incident.tracks}
         sightings = [
@@ -137,7 +138,8 @@ class Monitor:
         continued = assign([track.box for track in tracks], reaches, self._firearms.xyxy)
         for index, track in enumerate(tracks):
             sighting = sightings[continued[index]] if index in continued else None
-            track.update(time, sighting.box if sighting else None)
+            if sighting or is_usable:  # A spoilt frame is no evidence against a firearm.
+                track.update(time, sighting.box if sighting else None)
             if sighting and track in owners:
                 owners[track].add(sighting)
             elif sighting and sighting.score >= self._candidates[track].score:

@@ -21,6 +21,7 @@ from rayscreen.training.trainer import Fit, Trainer
 
 _RANDOM = {"weights": None}
 CHANGES = {"raadnet": {}, "pose": {}, "vpose": {}, "baggage": _RANDOM, "firearm": _RANDOM, "carrier": _RANDOM}
+CHANGES["concealed"] = _RANDOM
 
 
 def _plain(trainer: Trainer) -> None:

@@ -408,11 +408,14 @@ def compare(
         Replace files in `out` that are not an earlier output of this verb.
     """
     from rayscreen.engine import judging
+    from rayscreen.lanes.loading import lane_of
 
     screeners = [load(model, allow_unproven=True) for model in _texts(models)]
     require(len(screeners) > 1, "name two or more models, and then the data")
     lanes = sorted({screener.model.card.lane for screener in screeners})
     require(len(lanes) == 1, f"these models are of different lanes: {' and '.join(lanes)}")
+    forms = sorted({lane_of(screener.model).inputs for screener in screeners})
+    require(len(forms) == 1, f"these models take different inputs: {' and '.join(forms)}")
     judge = _lane_verb(screeners[0], "judge", clear=clear, classes=classes, labels=labels)
     with _executor(executor, [data, *_texts(clear)]) as chosen:
         work = partial(judge, data=os.fspath(data), executor=chosen)
@@ -561,6 +564,7 @@ def simulate(
     style: Literal["usual", "narrow"] | None = None,
     spoil: str | None = None,
     video: bool = False,
+    images: bool = False,
     executor: ExecutorName = "auto",
 ) -> dict[str, int]:
     """Write a simulated, labelled data set for a lane, and return how many things of each kind it has.
@@ -585,12 +589,16 @@ def simulate(
         A fault or a shield to give every input, such as blur, foil or lead. An unknown name lists the lane's.
     video
         For the carrier lane, write clips with timed labels, in the place of photos.
+    images
+        For the body lane, write each scan's front view as an image with boxes, for `train concealed`.
     """
     require(lane in LANES, f"there is no lane {lane!r}; the lanes are {', '.join(LANES)}")
     require(count >= 1, "--count must be 1 or more")
     require(seed >= 0, "--seed must not be negative")
     write = LANES[lane].simulate.load()
-    own = _options(write, f"`simulate {lane}`", people=people, views=views, style=style, spoil=spoil, video=video)
+    own = _options(
+        write, f"`simulate {lane}`", people=people, views=views, style=style, spoil=spoil, video=video, images=images
+    )
     with _executor(executor, count) as chosen:
         return write(os.fspath(out), count, seed, chosen, **own)
 
@@ -883,9 +891,11 @@ def _options(function: Callable[..., object], what: str, **options: Any) -> dict
 
 def _lane_verb(screener: Screener, name: str, **options: Any) -> Callable[..., Any]:
     """Return a function that a screener's lane may have, with those of the options that were given."""
-    lane = screener.model.card.lane
-    require((verb := getattr(LANES[lane], name)) is not None, f"the {lane} lane has no `{name}`, which this needs")
-    return partial(verb.load(), **_options(verb.load(), f"a {lane} model", **options))
+    from rayscreen.lanes.loading import lane_of
+
+    lane = lane_of(screener.model)
+    require((verb := getattr(lane, name)) is not None, f"the {lane.name} lane has no `{name}`, which this needs")
+    return partial(verb.load(), **_options(verb.load(), f"a {lane.name} model", **options))
 
 
 def _service_config(audit: Location | None, config: Location | None) -> ServiceConfig:

@@ -9,10 +9,10 @@ from rayscreen import boxes
 from rayscreen.config import override
 from rayscreen.detection.data.crops import Objects, warp
 from rayscreen.detection.data.examples import FINER, Example
+from rayscreen.detection.data.opaque import OpaqueCropper
 from rayscreen.detection.models.local_context import localise
 from rayscreen.detection.models.orientation import Aligner
 from rayscreen.lanes.carrier.firearms.config import PRESETS
-from rayscreen.lanes.carrier.firearms.recipe import PhotoCropper
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -63,7 +63,7 @@ def test_scale_normalised_crops_shrink_long_objects_but_never_make_short_ones_va
     (tmp_path / "a").write_bytes(bytes(600 * 600 * 3))
     box = FINER * np.array([[20.0, 20, 20 + length, 20 + length / 2]])
     example = Example(str(tmp_path / "a"), (600, 600, 3), "uint8", 255, box, np.zeros(1, int), np.zeros(1), False)
-    cropper = PhotoCropper([example], ["gun"], override(PRESETS["fast"], {"augmentation": {"turned": 0}}))
+    cropper = OpaqueCropper([example], ["gun"], override(PRESETS["fast"], {"augmentation": {"turned": 0}}))
     crops = [cropper.cut(example, np.random.default_rng(seed)) for seed in range(200)]
     lengths = np.array([boxes.sides(crop.objects.xyxy[0, 0]).max() for crop in crops])
     longest = cropper.settings.longest

@@ -28,6 +28,7 @@ DETECTOR = {
     "augmentation": {"crop": 64, "crops_per_image": 2},
 }
 SMALL = {"raadnet": {"folds": 2, "int8": False}, "baggage": DETECTOR, "firearm": DETECTOR, "carrier": {"folds": 2}}
+SMALL["concealed"] = DETECTOR
 
 
 @pytest.mark.parametrize("name", methods())

@@ -1,5 +1,6 @@
 """Evaluation and threshold calibration of a detector, and scoring of boxes from a predictions file."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -9,7 +10,7 @@ import numpy as np
 from rayscreen.artifacts.card import Card
 from rayscreen.detection.cases import cases, picture_of
 from rayscreen.detection.data.duplicates import Fingerprint
-from rayscreen.detection.data.sets import Labelled
+from rayscreen.detection.data.sets import Labelled, labelled_images
 from rayscreen.detection.data.splitting import Grouping
 from rayscreen.detection.scoring import ScoredDetections, headlines
 from rayscreen.detection.screener import DetectionScreener, ImagePrediction
@@ -166,7 +167,8 @@ def evaluate_boxes(
             first, *rest = report.sections(card, scored, metrics)
             title = f"{card.lane.capitalize()} screening with {card.id}"
             sections = [first, *audit.sections(card, metrics), *rest]
-            write_report(out, evaluation, title, sections, _TREATMENT, scored.judged, picture_of)
+            pictures = (lambda _: None) if screener.is_private else picture_of
+            write_report(out, evaluation, title, sections, _TREATMENT, scored.judged, pictures)
             rows = [
                 (image.id, image.url, found, bool(is_inconclusive), image.categories or images.categories)
                 for image, found, is_inconclusive in zip(scored.images, scored.found, scored.inconclusive)
@@ -182,6 +184,18 @@ def judge_on(screener: DetectionScreener, images: Labelled, executor: Executor) 
     seen, simulated = scored.by_item([digest in trained for digest in digests]), scored.by_item(measured.simulated)
     repeated = ~scored.by_item(first_copies(digests))
     return Judgement(scored.judged, seen, repeated, simulated, measured.omissions, measured.notices())
+
+
+def judge(
+    screener: DetectionScreener,
+    data: str,
+    executor: Executor,
+    *,
+    clear: Sequence[str] = (),
+    classes: Sequence[str] = (),
+) -> Judgement:
+    """Return a detector's scores on a data set of images with boxes."""
+    return judge_on(screener, labelled_images(data, clear, classes), executor)
 
 
 def calibrate_on(screener: DetectionScreener, images: Labelled, target: Target, executor: Executor) -> Recalibrated:

@@ -8,7 +8,6 @@ from itertools import repeat
 
 from rayscreen.boxes import Detections
 from rayscreen.detection.bags import joined
-from rayscreen.detection.pictures import draw
 from rayscreen.detection.screener import DetectionScreener
 from rayscreen.engine.executor import Executor
 from rayscreen.engine.screening import Screened, Screening
@@ -122,7 +121,7 @@ def screen_image(screener: DetectionScreener, item: tuple[str, str | None]) -> t
     (prediction,) = screener.detect([url])
     result = screener.run(prediction, url)
     if picture and prediction.picture:
-        write_image(picture, draw(prediction.picture.pixels, result), FINDINGS)
+        write_image(picture, screener.drawn(prediction.picture.pixels, result), FINDINGS)
     return result, prediction.found
 
 

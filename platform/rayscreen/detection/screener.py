@@ -46,6 +46,7 @@ class DetectionScreener(Screener):
     preprocessor: Preprocessor
     same_object = 0.8  # the IoU above which boxes of two classes are one object
     has_views = False  # whether several images may show one item
+    is_private = False  # whether its images show a body, so that no report may have them
     finds_carriers = False  # whether its findings say who carries each threat
 
     def __init__(self, model: ModelFolder, **options: Any) -> None:
@@ -89,6 +90,10 @@ class DetectionScreener(Screener):
     def plot(source: Source, result: Result) -> Image.Image:
         """Read the image again, and draw the findings on it."""
         return Image.fromarray(draw(read_picture(source).pixels, result))
+
+    def drawn(self, pixels: np.ndarray, result: Result) -> np.ndarray:
+        """Return the picture that `--pictures` writes for an image and its result."""
+        return draw(pixels, result)
 
     def screen_views(self, sources: Sequence[Source], name: str = "<views>") -> Result:
         """Return one result for several views of a bag. Its picture shows the views side by side."""

@@ -2,7 +2,7 @@
 
 import pkgutil
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 
@@ -26,6 +26,7 @@ class Method:
     data: str  # what it trains on
     presets: tuple[str, ...] = ("fast", "paper")
     options: Mapping[str, str] = field(default_factory=dict)  # the help of each of the recipe's options
+    instead: Mapping[str, Any] = field(default_factory=dict)  # the fields of its lane that differ for its models
 
 
 @dataclass(frozen=True)
@@ -50,3 +51,7 @@ class Lane:
     pretrained: Lazy | None = None  # the names of the hub models that its default presets download
     several_parts: bool = False  # whether a passenger may have more than one input in this lane
     previews: bool = False  # whether its inputs are images that the console may show
+
+    def for_method(self, method: str) -> Lane:
+        """Return the lane as it is for the models of one method, which may screen another form of its input."""
+        return replace(self, **self.methods[method].instead) if method in self.methods else self

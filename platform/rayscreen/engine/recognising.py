@@ -19,7 +19,7 @@ _MAX_METRICS_BYTES = 2**28
 _RESULTS = re.compile(rb'\{"input": ".*", "lane": "\w+", "decision": "\w+", "reason": ')
 _FINDINGS = re.compile(
     rb"input,decision,reason,label,score,x1,y1,x2,y2(,person_x1,person_y1,person_x2,person_y2,carrier_score)?"
-    rb"(,start_s,end_s,alert_s,best_s)?\n"
+    rb"(,start_s,end_s,alert_s,best_s|,zone)?\n"
 )
 _DETECTIONS = re.compile(
     rb'\[\]\Z|\[\{"image_id": [^{]*, "file_name": ".*?", "category_id": [^{]*?, "category_name": "'

@@ -13,7 +13,7 @@ def lane_of(model: ModelFolder) -> Lane:
     """Return the lane that a model belongs to."""
     if model.card.lane not in LANES:
         raise InputError(f"is a model of the {model.card.lane} lane, which this version does not have", model.url)
-    return LANES[model.card.lane]
+    return LANES[model.card.lane].for_method(model.card.method)
 
 
 def screener_for(model: ModelFolder, *, scanner: Any = None, explain: bool = False, **common: Any) -> Screener:

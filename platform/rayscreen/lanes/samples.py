@@ -7,7 +7,7 @@ from rayscreen.engine.local import LOCAL
 from rayscreen.engine.run import Run
 from rayscreen.errors import InputError
 from rayscreen.io import storage
-from rayscreen.lanes import LANES, find_method, methods
+from rayscreen.lanes import find_method, methods
 from rayscreen.training.trainer import Fit
 
 _SEED = 7004
@@ -15,9 +15,14 @@ _SEED = 7004
 
 def simulate(folder: str, count: int = 6) -> dict[str, str]:
     """Simulate `count` inputs for each lane, or twice as many images, and return the data of each method."""
-    for name, lane in LANES.items():
-        lane.simulate.load()(storage.join(folder, name), 2 * count if lane.previews else count, _SEED, LOCAL)
-    return {name: storage.join(folder, lane.name) for name, (lane, _) in methods().items()}
+    data = {}
+    for name, (lane, method) in methods().items():
+        place = storage.join(folder, name if method.instead else lane.name)
+        if place not in data.values():
+            are_images = lane.previews or bool(method.instead)
+            lane.for_method(name).simulate.load()(place, 2 * count if are_images else count, _SEED, LOCAL)
+        data[name] = place
+    return data
 
 
 def first_fit(

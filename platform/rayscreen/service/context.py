@@ -11,7 +11,7 @@ from rayscreen.artifacts.folder import ModelFolder
 from rayscreen.errors import InputError, require
 from rayscreen.io import storage
 from rayscreen.lanes import LANES
-from rayscreen.lanes.loading import screener_for
+from rayscreen.lanes.loading import lane_of, screener_for
 from rayscreen.screening.screener import Screener
 from rayscreen.service.audit import AuditLog
 from rayscreen.service.cameras import CAMERA_LANE, Camera, cameras_of
@@ -21,6 +21,7 @@ from rayscreen.service.tokens import Tokens, new_token, token_digest
 from rayscreen.service.watch import WatchedFolder, watched_folders
 
 TOKEN = "RAYSCREEN_TOKEN"
+_NO_SCANNER = "--scanner cannot apply without --body and a model of whole scans"
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class ServiceContext:
         flags = ", ".join(f"--{lane}" for lane in LANES)
         require(bool(config.models), f"name a model to serve, with any of {flags}")
         lanes = {lane: _screener(lane, url, config) for lane, url in config.models.items()}
-        require(not config.scanner or any(map(_takes_scanner, lanes)), "--scanner cannot apply without --body")
+        require(not config.scanner or any(_takes_scanner(own.model) for own in lanes.values()), _NO_SCANNER)
         audit, tokens = AuditLog(storage.absolute(config.audit)), Tokens(config.tokens_file, token_digest(token))
         watched = watched_folders(config.watch, lanes, [audit.url, config.store_folder, tokens.url])
         cameras = cameras_of(config.camera, config.mask, CAMERA_LANE in lanes)
@@ -91,12 +92,12 @@ def _screener(lane: str, url: str, config: ServiceConfig) -> Screener:
     folder = replace(
         folder, card=replace(folder.card, data=cast(TrainingData, counts), history=[])
     )  # no ids of people's scans
-    scanner = config.scanner if _takes_scanner(lane) else None
+    scanner = config.scanner if _takes_scanner(folder) else None
     allowed = config.allow_unproven or config.allow_simulated
     screener = screener_for(folder, allow_unproven=allowed, min_pd=config.min_pd, scanner=scanner)
     screener.max_pixels = config.limits.pixels
     return screener
 
 
-def _takes_scanner(lane: str) -> bool:
-    return "scanner" in inspect.signature(LANES[lane].screener.load()).parameters
+def _takes_scanner(model: ModelFolder) -> bool:
+    return "scanner" in inspect.signature(lane_of(model).screener.load()).parameters

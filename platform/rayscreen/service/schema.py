@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rayscreen.lanes import LANES
-from rayscreen.lanes.body.findings import ZoneFinding
+from rayscreen.lanes.body.findings import ConcealedFinding, ZoneFinding
 from rayscreen.screening.results import BoxFinding, CarrierFinding, Decision, Event, ModelRef, ResultRecord
 from rayscreen.service.audit import Verdict
 from rayscreen.service.cameras import CameraStatus
@@ -18,7 +18,7 @@ from rayscreen.service.uploads import IDEMPOTENCY_KEY, MAX_FIELD
 class PartResult(ResultRecord):
     """What `rayscreen screen --json` gives for the same file."""
 
-    findings: tuple[CarrierFinding | BoxFinding | ZoneFinding, ...] = ()
+    findings: tuple[CarrierFinding | ConcealedFinding | BoxFinding | ZoneFinding, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +50,7 @@ class StoredResult:
     threshold: float | None
     model: ModelRef | None
     zones: tuple[float, ...] | None
-    findings: tuple[Event | CarrierFinding | BoxFinding | ZoneFinding, ...]
+    findings: tuple[Event | CarrierFinding | ConcealedFinding | BoxFinding | ZoneFinding, ...]
     rejected: bool
     simulated_input: bool
     sha256: str

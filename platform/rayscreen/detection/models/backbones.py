@@ -3,12 +3,34 @@
 from typing import Any
 
 import timm
+import torch
 from torch import Tensor, nn
 
 from rayscreen.artifacts.pretrained import pretrained_weights
 from rayscreen.errors import InputError
 
 _SPREAD = 0.25  # the standard deviation of pixel values, about what the pretrained weights expect
+
+
+class DepthwiseConv2d(nn.Conv2d):
+    """A depthwise convolution that stays in float32 under a CPU's mixed precision.
+
+    Most of its shapes have no fast backward kernel in bfloat16, and those few layers would take half of a step.
+    """
+
+    @classmethod
+    def like(cls, conv: Any) -> DepthwiseConv2d:
+        """Return one with the settings and the parameters of a plain convolution."""
+        settings = ("in_channels", "out_channels", "kernel_size", "stride", "padding", "dilation", "groups")
+        own = cls(**{name: getattr(conv, name) for name in settings}, device="meta")
+        own.weight, own.bias = conv.weight, conv.bias
+        return own
+
+    def forward(self, features: Tensor) -> Tensor:
+        if not (features.is_cpu and torch.is_autocast_enabled("cpu")):
+            return super().forward(features)
+        with torch.autocast("cpu", enabled=False):
+            return super().forward(features.float()).to(features.dtype)
 
 
 def create(name: str, weights: str | None) -> nn.Module:
@@ -21,6 +43,9 @@ def create(name: str, weights: str | None) -> nn.Module:
             raise RuntimeError("it has no features at strides 8, 16 and 32")
     except RuntimeError as error:
         raise InputError(f"backbone cannot be {name!r}: {error}") from None
+    for place, module in list(model.named_modules()):
+        if type(module) is nn.Conv2d and module.groups == module.in_channels > 1:
+            model.set_submodule(place, DepthwiseConv2d.like(module))
     if weights:
         model.load_state_dict(pretrained_weights(weights, model.state_dict()))
     return model

@@ -19,7 +19,7 @@ LANE = Lane(
     },
     evaluate=Lazy(f"{__name__}.evaluation:evaluate"),
     calibrate=Lazy(f"{__name__}.evaluation:calibrate"),
-    judge=Lazy(f"{__name__}.evaluation:judge"),
+    judge=Lazy("rayscreen.detection.evaluation:judge"),
     label=Lazy("rayscreen.detection.labelling:label"),
     simulate=Lazy(f"{__name__}.simulator.data_set:simulate_baggage"),
     pretrained=Lazy(f"{__name__}.config:PRETRAINED"),

@@ -9,11 +9,10 @@ from rayscreen.artifacts.card import Card
 from rayscreen.artifacts.folder import ModelFolder
 from rayscreen.config import to_plain
 from rayscreen.detection.data.sets import labelled_images
-from rayscreen.detection.evaluation import Audit, calibrate_on, evaluate_boxes, judge_on
+from rayscreen.detection.evaluation import Audit, calibrate_on, evaluate_boxes
 from rayscreen.detection.scoring import ScoredDetections
 from rayscreen.engine.calibration import Recalibrated, Target
 from rayscreen.engine.executor import Executor
-from rayscreen.engine.judging import Judgement
 from rayscreen.engine.outcomes import Evaluation
 from rayscreen.io.images import read_picture
 from rayscreen.lanes.baggage import audit
@@ -54,13 +53,6 @@ def evaluate(
     """Measure a baggage model on images with boxes."""
     screener = BaggageScreener(model, threshold=threshold, allow_unproven=True)
     return evaluate_boxes(screener, labelled_images(data, clear, classes), ShortcutAudit(), executor, out, overwrite)
-
-
-def judge(
-    screener: BaggageScreener, data: str, executor: Executor, *, clear: Sequence[str] = (), classes: Sequence[str] = ()
-) -> Judgement:
-    """Return a baggage model's scores on images with boxes."""
-    return judge_on(screener, labelled_images(data, clear, classes), executor)
 
 
 def calibrate(

@@ -1,5 +1,6 @@
 """The body lane: millimetre-wave scans to a probability for each of 17 zones."""
 
+from rayscreen import detection
 from rayscreen.engine.lane import Lane, Lazy, Method
 
 OPTIONS = {
@@ -22,6 +23,23 @@ LANE = Lane(
             "Train the RaadNet ensemble, which finds threats in 17 body zones.",
             data="A crop store, or a folder of labelled scans.",
             options=OPTIONS,
+        ),
+        "concealed": Method(
+            Lazy(f"{__name__}.concealed.recipe:ConcealedRecipe"),
+            "Train a detector of objects under clothing, in single millimetre-wave or terahertz images.",
+            data="Body images with boxes.",
+            presets=detection.PRESETS,
+            options=detection.OPTIONS,
+            instead={
+                "inputs": "single body images",
+                "screener": Lazy(f"{__name__}.concealed.screener:ConcealedScreener"),
+                "screening": Lazy(f"{__name__}.concealed.verbs:ConcealedScreening"),
+                "evaluate": Lazy(f"{__name__}.concealed.verbs:evaluate"),
+                "calibrate": Lazy(f"{__name__}.concealed.verbs:calibrate"),
+                "judge": Lazy("rayscreen.detection.evaluation:judge"),
+                "label": Lazy("rayscreen.detection.labelling:label"),
+                "simulate": Lazy(f"{__name__}.simulator.data_set:simulate_images"),
+            },
         ),
         "pose": Method(
             Lazy(f"{__name__}.pose.recipe:PoseRecipe"),

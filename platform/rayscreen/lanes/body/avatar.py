@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from rayscreen.lanes.body.findings import ZoneFinding
+from rayscreen.lanes.body.findings import ConcealedFinding, ZoneFinding
 from rayscreen.screening.results import Result
 
 # x is toward the figure's left and y is up. The back, zone 17, is drawn beside the figure.
@@ -41,7 +41,7 @@ _FILLS = {"clear": "#b9c0ca", "alarm": "#e0002a", "inconclusive": "#f0b429"}
 
 def draw(result: Result) -> Image.Image:
     """Return the figure under the decision, with alarmed zones in red. An inconclusive scan's figure is all amber."""
-    alarmed = {finding.zone for finding in result.findings if isinstance(finding, ZoneFinding)}
+    alarmed = {finding.zone for finding in result.findings if isinstance(finding, ZoneFinding | ConcealedFinding)}
     return figure(result.decision, alarmed)
 
 

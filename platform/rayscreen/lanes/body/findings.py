@@ -7,9 +7,9 @@ import numpy as np
 
 from rayscreen.evaluation.class_thresholds import levels
 from rayscreen.lanes.body.geometry import ZONE_NAMES
-from rayscreen.screening.results import Finding
+from rayscreen.screening.results import BoxFinding, Finding
 
-THREAT = "threat"  # the label of every finding
+THREAT = "threat"  # the label of every finding in a scan
 
 
 def zone_levels(probabilities: np.ndarray, thresholds: Mapping[str, float]) -> np.ndarray:
@@ -25,6 +25,16 @@ class ZoneFinding(Finding):
 
     def __str__(self) -> str:
         return f"zone {self.zone} ({ZONE_NAMES[self.zone - 1]}) {self.score:.2f}"
+
+
+@dataclass(frozen=True)
+class ConcealedFinding(BoxFinding):
+    """An object in a single body image, with the zone that it is nearest to if the person faces the scanner."""
+
+    zone: int
+
+    def __str__(self) -> str:
+        return f"{super().__str__()} near zone {self.zone} ({ZONE_NAMES[self.zone - 1]})"
 
 
 @dataclass(frozen=True)

@@ -148,7 +148,7 @@ export class CaseView {
       "section",
       { "data-lane": item.lane },
       html("h3", {}, item.name, " ", badge(item.decision)),
-      item.zones ? figures(session.layout, findings) : item.image ? this.#picture(item) : this.#noPicture(item, record),
+      item.zones || findings.some(({ zone }) => zone) ? figures(session.layout, findings) : item.image ? this.#picture(item) : this.#noPicture(item, record),
       html("ol", {}, lines),
       canTick && lines.length > 0 && html("p", { class: "quiet" }, "If you find a threat, tick the marks that were right."),
       (made || reason) && html("details", {}, html("summary", {}, "For a technician"), made, reason),

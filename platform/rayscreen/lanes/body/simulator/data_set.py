@@ -29,14 +29,22 @@ def simulate_body(
     views: int = VIEWS,
     style: str = "usual",
     spoil: str | None = None,
+    images: bool = False,
 ) -> dict[str, int]:
     """Write labelled scans, and return how many scans and people `out` then holds. Those of other seeds stay."""
     if people is None:
         people = max(math.ceil(count / _SCANS_PER_PERSON), min(count, 3))
     simulation = Simulation(seed, people, views, style, named(SPOILINGS, spoil))
     with claim_folder(out):
+        if images:
+            write = partial(simulation.write_image, storage.absolute(out))
+            threats = sum(executor.map("Simulating", lambda: write, range(count), writes=[out]))
+            return {"images": count, "threats": threats}
         labels = _simulate(simulation, storage.absolute(out), count, executor)
     return {"scans": len(labels.values), "people": len(set(labels.people.values()))}
+
+
+simulate_images = partial(simulate_body, images=True)
 
 
 def _simulate(simulation: Simulation, out: str, count: int, executor: Executor) -> ZoneTable:

@@ -8,8 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from rayscreen.boxes import clip
 from rayscreen.errors import InputError
 from rayscreen.io import storage
+from rayscreen.io.annotations import voc
+from rayscreen.io.annotations.records import Box
+from rayscreen.io.annotations.sets import PERSON
+from rayscreen.io.images import SIMULATED, write_image
+from rayscreen.lanes.body.findings import THREAT
 from rayscreen.lanes.body.geometry import AT, JOINTS, LANDMARKS, VIEW_COUNTS, VIEWS, project, to_pixels
 from rayscreen.lanes.body.scans import tsa
 from rayscreen.lanes.body.simulator.clothing import dress, loose_fabric
@@ -19,6 +25,7 @@ from rayscreen.lanes.body.simulator.threats import Threat, conceal, draw_threats
 from rayscreen.lanes.body.simulator.tubes import build_body
 from rayscreen.screening.spoiling import Spoiling
 
+_GIRTH = 25  # pixels of a body beyond its landmarks
 _SHIELD = np.array([-30, -20, 30, 20])  # pixels round its centre
 
 
@@ -101,6 +108,18 @@ class Simulation:
         url = storage.join(folder, scan_id + (".aps" if self.views == VIEWS else ".a3daps"))
         storage.write(truth_url(url), json.dumps(truth).encode())
         storage.write(url, *tsa.simulated_file(scan.frames))
+
+    def write_image(self, folder: str, index: int) -> int:
+        """Write the front view of the scan at this index, with VOC boxes, and return how many threats it shows."""
+        scan, url = self.scan(index), storage.join(folder, self.scan_id(index))
+        front, (height, width) = scan.frames[0], scan.frames.shape[1:]
+        grey = (front * (255 / max(float(np.quantile(front, 0.999)), 1))).clip(0, 255).astype(np.uint8)
+        body = np.concatenate([scan.landmarks[0].min(axis=0) - _GIRTH, scan.landmarks[0].max(axis=0) + _GIRTH])
+        threats = [Box(THREAT, tuple(views[0])) for views in scan.boxes.values() if 0 in views]
+        person = Box(PERSON, tuple(clip(body, height, width).round(1).tolist()))
+        write_image(f"{url}.png", grey, SIMULATED)
+        storage.write(f"{url}.xml", voc.document(f"{storage.name(url)}.png", (height, width, 1), [person, *threats]))
+        return len(threats)
 
 
 def truth_url(scan_url: str) -> str:

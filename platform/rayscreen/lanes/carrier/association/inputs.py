@@ -8,9 +8,9 @@ import numpy as np
 
 from rayscreen import boxes
 from rayscreen.artifacts.runtime import Function
+from rayscreen.detection.area import white_level_of
 from rayscreen.detection.views import View, resized, unit_range
 from rayscreen.lanes.carrier.association.config import OTHER, CarrierConfig
-from rayscreen.lanes.carrier.firearms.preprocessor import white_level_of
 
 PART, ENCODER = "pairs", "encoder"
 CANDIDATES = 12  # people nearest to an object, who alone can be its carrier

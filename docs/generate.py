@@ -28,6 +28,7 @@ RETURNED_TYPES = {
     "screening.results.ViewFinding": None,
     "screening.results.CarrierFinding": None,
     "lanes.body.findings.ZoneFinding": None,
+    "lanes.body.findings.ConcealedFinding": None,
     "engine.screening.Screened": None,
     "engine.outcomes.Trained": None,
     "engine.outcomes.Evaluation": None,

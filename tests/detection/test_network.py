@@ -10,6 +10,7 @@ from rayscreen.config import override
 from rayscreen.detection.data.crops import Objects, warp
 from rayscreen.detection.data.examples import FINER, Example
 from rayscreen.detection.data.opaque import OpaqueCropper
+from rayscreen.detection.models import backbones
 from rayscreen.detection.models.local_context import localise
 from rayscreen.detection.models.orientation import Aligner
 from rayscreen.lanes.carrier.firearms.config import PRESETS
@@ -77,3 +78,17 @@ def test_a_strongly_shrunk_crop_is_in_place_and_does_not_alias(zoom):
     small = warp(pixels, np.array([[zoom, 0, 0], [0, zoom, 0]]), (round(400 * zoom),) * 2, 0)[..., 0]
     inner, centre = small[round(120 * zoom) : round(280 * zoom), round(120 * zoom) : round(280 * zoom)], 200 * zoom
     assert np.ptp(inner) <= 10 and np.argwhere(small > 50).mean(axis=0) + 0.5 == pytest.approx([centre] * 2, abs=0.6)
+
+
+def test_depthwise_layers_give_timms_values_and_stay_in_float32_under_a_cpus_mixed_precision():
+    ours, theirs = (
+        backbones.create("mobilenetv3_small_050", None).eval(),
+        timm.create_model("mobilenetv3_small_050", features_only=True, out_indices=(-3, -2, -1)),
+    )
+    theirs.eval().load_state_dict(ours.state_dict())
+    image = torch.rand(2, 3, 64, 64)
+    torch.testing.assert_close(ours(image), theirs(image))
+    conv = next(module for module in ours.modules() if getattr(module, "groups", 1) > 1)
+    exact = conv(features := torch.rand(2, conv.in_channels, 8, 8))
+    with torch.autocast("cpu", torch.bfloat16):
+        assert torch.equal(conv(features), exact) and ours(image)[-1].dtype == torch.bfloat16

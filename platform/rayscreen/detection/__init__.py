@@ -1,4 +1,4 @@
-"""The detectors that the baggage and carrier lanes share, with their training, screening and metrics."""
+"""The detectors that the lanes share, with their training, screening and metrics."""
 
 PRESETS = ("fast", "paper", "transformer")
 # Help texts for the options that all detector training methods share.

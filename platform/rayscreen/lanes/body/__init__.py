@@ -1,4 +1,4 @@
-"""The body lane: millimetre-wave scans to a probability for each of 17 zones."""
+"""The body lane: millimetre-wave scans to a probability for each of 17 zones, or single images to boxes."""
 
 from rayscreen import detection
 from rayscreen.engine.lane import Lane, Lazy, Method

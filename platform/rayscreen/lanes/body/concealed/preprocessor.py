@@ -21,7 +21,7 @@ MEASURES = {
     "blank": Measure("is blank; check the scanner", 0.2, 0.5, 2.5, 3),
     "wide": Measure(_OTHER_SCANNER, 0.3, -9, 9, 9),
     "tall": Measure(_OTHER_SCANNER, 0.3, -9, 9, 9),
-    "small": Measure("has fewer pixels than the model's images", 1, -9, 9, 9),
+    "small": Measure("has fewer pixels than the model's images", 0.4, -9, 9, 9),
     "lost": Measure("has a strip with no signal; scan again, and check the scanner's channels", 0.05, 0.03, 0.5, 0.7),
     "patch": Measure("has a patch with no detail, which could hide an object; search by hand", 0.01, 0.004, 0.7, 1),
     "noise": Measure("is too noisy to show a concealed object; check the scanner", 0.25, 1, 4, 5),

@@ -8,7 +8,10 @@ install:
 	@PYTHON='$(PYTHON)' bash cluster/venv.sh
 	@$(MAKE) --no-print-directory --silent .venv/installed
 
+# With no GPU, PyTorch's CPU build saves gigabytes of CUDA. Where the package index has none, the usual build follows.
 .venv/installed: pyproject.toml constraints.txt
+	@command -v nvidia-smi >/dev/null || $(BIN)/python -m pip install --quiet --no-deps \
+		$$(sed -nE 's/^(torch|torchvision)==([0-9.]+).*/\1==\2+cpu/p' constraints.txt) 2>/dev/null || true
 	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev]'
 	touch $@
 

@@ -35,6 +35,7 @@ RETURNED_TYPES = {
     "engine.judging.Comparison": None,
     "engine.judging.Acceptance": None,
     "engine.labelling.PreLabelled": None,
+    "engine.shipping.ExportedModel": None,
     "engine.tuning.Tuned": None,
     "engine.outcomes.Checked": None,
     "engine.outcomes.Omissions": None,

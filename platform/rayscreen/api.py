@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from rayscreen.engine.recipe import Recipe
     from rayscreen.engine.run import Run
     from rayscreen.engine.screening import Screened
+    from rayscreen.engine.shipping import ExportedModel
     from rayscreen.engine.tuning import Tuned
     from rayscreen.lanes.body.preprocess import Preprocessed
     from rayscreen.lanes.body.scans.scan import Scan, Scanner
@@ -487,6 +488,19 @@ def label(
     write = _lane_verb(screener, "label", format=format)
     with _executor(executor, [inputs]) as chosen:
         return write(screener, os.fspath(inputs), os.fspath(out), chosen)
+
+
+def export(model: Location, out: Location) -> ExportedModel:
+    """Write a copy of a model with only what screening needs, and a description of its graphs for other runtimes.
+
+    Parameters
+    ----------
+    out
+        A new or empty folder.
+    """
+    from rayscreen.engine.shipping import export_model
+
+    return export_model(load(model), os.fspath(out))
 
 
 def score(

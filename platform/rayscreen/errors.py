@@ -95,6 +95,16 @@ def one_line(error: BaseException | str) -> str:
     return (str(error).strip().splitlines() or [type(error).__name__])[-1]
 
 
+def install_advice(error: BaseException) -> str | None:
+    """Return what to install if an error says that a library is missing, as it is from the screening-only install."""
+    library = (error.name or "").partition(".")[0] if isinstance(error, ModuleNotFoundError) else ""
+    if library in ("", __package__):
+        return None
+    small = {"av": "av scipy", "imagecodecs": "imagecodecs"}.get(library)
+    command = f"pip install -c constraints.txt {small or '.'}"
+    return f"this needs {library}, which is not installed; run `{command}` in rayscreen's checkout"
+
+
 def require(holds: bool, message: str) -> None:
     """Raise an `InputError` with this message unless the condition holds."""
     if not holds:

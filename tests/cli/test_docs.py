@@ -116,7 +116,7 @@ def _outputs(words):
     """The names that a command writes to."""
     if "--print-config" in words:
         return set()
-    at = {"simulate": 2, "preprocess": 2, "train": 3, "calibrate": 3, "label": 3}.get(words[0])
+    at = {"simulate": 2, "preprocess": 2, "train": 3, "calibrate": 3, "label": 3, "export": 2}.get(words[0])
     options = {name for option, name in pairwise(words) if option in ("--out", "--pictures", "--picture")}
     return options | ({words[at]} if at else set())
 

@@ -121,6 +121,7 @@ class Card:
     files: dict[str, str] = field(default_factory=dict)  # name: SHA-256
     id: str = ""
     parent: str | None = None  # the id of the model that this one was fine-tuned from
+    exported: bool = False  # Its folder has the graphs, and no weights.
     format_version: int = MODEL.version
 
     @property

@@ -167,6 +167,8 @@ class ModelFolder:
         """Read one of the model's files, and verify it against the SHA-256 in the card."""
         if name not in self.card.files:
             raise InputError(f"is a {self.card.method} model, which has no {name}", self.url)
+        if self.card.exported and not name.endswith(".onnx"):
+            raise InputError("was exported without its weights, which this needs; use the original model", self.url)
         digest, url = self.card.files[name], storage.join(self.url, name)
         data = storage.read_bytes(url)
         if hashlib.sha256(data).hexdigest() != digest:

@@ -38,6 +38,14 @@ class Network:
         self._inputs = [node.name for node in self._session.get_inputs()]
         self.input_shapes = [node.shape for node in self._session.get_inputs()]  # a dynamic axis has a name
 
+    def signature(self) -> dict[str, list[dict[str, Any]]]:
+        """Return the name, the ONNX type and the shape of each input and output."""
+        sides = {"inputs": self._session.get_inputs(), "outputs": self._session.get_outputs()}
+        return {
+            side: [{"name": node.name, "type": node.type, "shape": node.shape} for node in nodes]
+            for side, nodes in sides.items()
+        }
+
     def __call__(self, *inputs: np.ndarray) -> list[np.ndarray]:
         return self._session.run(None, dict(zip(self._inputs, inputs, strict=True)))
 

@@ -10,7 +10,7 @@ from cyclopts import App, CycloptsError, Parameter
 import rayscreen
 from rayscreen.cli import data, review, screening, serving, training
 from rayscreen.cli.output import FAILED, NOTHING_DONE, warn
-from rayscreen.errors import Failure, WorkerError
+from rayscreen.errors import Failure, WorkerError, install_advice
 
 
 def create_app() -> App:
@@ -28,7 +28,7 @@ def create_app() -> App:
         *(serving.demo, training.train_app(), training.tune_app(), training.calibrate),
         *(screening.evaluate, screening.compare, screening.accept, screening.score, screening.screen, screening.label),
         *(review.add_token, review.list_tokens, review.remove_token, review.export_cases, review.import_cases),
-        *(data.selftest, data.weights),
+        *(screening.export, data.selftest, data.weights),
     ):
         app.command(command)
     app.command(serving.serve_command(), name="serve")
@@ -43,6 +43,11 @@ def run(arguments: Sequence[str]) -> int:
         return NOTHING_DONE
     except Failure as error:
         warn(f"error: {error.with_flags}")
+        return NOTHING_DONE
+    except ModuleNotFoundError as error:
+        if (advice := install_advice(error)) is None:
+            raise
+        warn(f"error: {advice}")
         return NOTHING_DONE
     except WorkerError as error:
         for line in f"error: {error}".splitlines():

@@ -132,6 +132,18 @@ def label(model: str, inputs: str, out: str, /, *, json: bool = False, **options
     return account_for(done.omissions)
 
 
+@command(api.export)
+def export(model: str, out: str, /, *, json: bool = False, **options: Any) -> int:
+    """Write a model with only what screening needs, and a description of its graphs for other runtimes.
+
+    Example: `rayscreen export model shipped-model`
+    """
+    done = api.export(model, out)
+    line = f"{out} holds {done.id} in {sum(done.files.values()) / 1e6:.1f} MB. Its README.md describes the graphs."
+    report(json, {"out": out, **vars(done)}, line)
+    return DONE
+
+
 @command(api.score)
 def score(truth: str, predictions: str, /, *, json: bool = False, **options: Any) -> int:
     """Measure predictions made by anything.

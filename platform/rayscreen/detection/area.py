@@ -26,6 +26,7 @@ class AreaPreprocessor:
     levels: int = 1  # of those coarser views
 
     pad_value: ClassVar[float] = 0.45
+    described_in: ClassVar[tuple[str, str]] = (__package__, "area.md")
 
     @classmethod
     def for_images(cls, images: Sequence[Annotated], size: int, longest: int | None) -> Self:

@@ -45,6 +45,7 @@ class DetectionScreener(Screener):
 
     preprocessor: Preprocessor
     same_object = 0.8  # the IoU above which boxes of two classes are one object
+    drops_parts = False  # whether a threat's box that lies inside another's is taken for a part of that one
     has_views = False  # whether several images may show one item
     is_private = False  # whether its images show a body, so that no report may have them
     finds_carriers = False  # whether its findings say who carries each threat
@@ -57,6 +58,15 @@ class DetectionScreener(Screener):
     @abstractmethod
     def examine(self, pixels: np.ndarray) -> tuple[Detections, Readings, str | None]:
         """Return the raw detections, the lane's measures, and any reason why the image cannot be clear."""
+
+    def descriptions(self) -> list[tuple[str, str]]:
+        return [(__package__, "graphs.md"), self.preprocessor.described_in]
+
+    def constants(self) -> dict[str, Any]:
+        own = self.preprocessor
+        framing = vars(own) | {"coarser_zooms": own.coarser_zooms, "pad_value": own.pad_value}
+        merging = {"classes": self.classes, "same_object": self.same_object, "drops_parts": self.drops_parts}
+        return super().constants() | framing | merging
 
     def spoiler(self, threat: tuple[str, np.ndarray]) -> Spoiler:
         """Return a function that tries spoilt copies of the image at a URL, whose one threat has this box."""
@@ -157,6 +167,8 @@ class DetectionScreener(Screener):
         if picture.image_type not in self.image_types:
             known = " and ".join(self.image_types)
             reason = f"its image type is {picture.image_type}, and the model knows only {known} images"
+        if self.drops_parts:
+            found = found.without_parts(np.isin(self.classes, self.point.alarm_classes)[found.classes])
         found = calibrated_detections(replace(found, xyxy=found.xyxy.round(1)), self.calibration)
         return ImagePrediction(name, found, reason, simulated=picture.simulated, picture=picture, readings=readings)
 

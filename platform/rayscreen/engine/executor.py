@@ -5,6 +5,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Self
 
 from rayscreen import cores
@@ -95,12 +96,17 @@ def choose_executor(name: str, inputs: Sequence[str] | int, hardware: Hardware |
     if name != "local":
         if cluster.is_named() or cluster.is_connected():  # A job is connected to its cluster already.
             executor, place = RayExecutor(), "on the Ray cluster"
-        elif name == "ray" or os.environ.get("RAY_ADDRESS") or (cores.usable() > cores.MOST_THREADS and _many(inputs)):
+        elif name == "ray" or os.environ.get("RAY_ADDRESS") or (_could_use_more_cores() and _many(inputs)):
             executor, place = RayExecutor(), "on a private Ray cluster"
         elif several_workers or (hardware is not None and _many(inputs)):
             executor, place = RayExecutor(files=executor), "in this process, and training on a private Ray cluster"
     progress.note(f"Running {place}.")
     return executor
+
+
+def _could_use_more_cores() -> bool:
+    """Return whether there are more cores than threads can use, and Ray is installed to use them."""
+    return cores.usable() > cores.MOST_THREADS and find_spec("ray") is not None
 
 
 def _many(inputs: Sequence[str] | int) -> bool:

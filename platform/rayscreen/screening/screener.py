@@ -13,7 +13,7 @@ from PIL import Image
 from rayscreen import cores
 from rayscreen.artifacts.folder import ModelFolder
 from rayscreen.artifacts.runtime import Networks
-from rayscreen.errors import Failure, InputError, Outage, require
+from rayscreen.errors import Failure, InputError, Outage, install_advice, require
 from rayscreen.evaluation.evidence import MIN_PD, why_unproven
 from rayscreen.io import progress, rtsp
 from rayscreen.io.images import MAX_PIXELS
@@ -86,6 +86,9 @@ class Screener(ABC):
     def _switch_to_gpu(self) -> bool:
         """Take the calibration and the threshold of the float32 weights, and return whether the model has them."""
         card = self.model.card
+        if card.exported:
+            progress.note(f"{card.id} was exported without its weights, so it runs on the CPU.")
+            return False
         if card.gpu:
             self.calibration, self.point = card.gpu.calibration, card.gpu.operating_point
         elif card.is_int8:
@@ -107,6 +110,15 @@ class Screener(ABC):
     @abstractmethod
     def plot(source: Any, result: Result) -> Image.Image:
         """Return a picture of the result that `source` gave."""
+
+    def descriptions(self) -> list[tuple[str, str]]:
+        """Return the package and the name of each text that tells another runtime how to use the model's graphs."""
+        return []
+
+    def constants(self) -> dict[str, Any]:
+        """Return the values that those texts name."""
+        thresholds = {name: self.point.class_thresholds.get(name, self.threshold) for name in self.point.alarm_classes}
+        return vars(self.calibration) | {"thresholds": thresholds}
 
     def spoiler(self, threat: Any) -> Spoiler:
         """Return a function that tries spoilt copies of a threat. A lane that has `spoilings` says what a threat is."""
@@ -149,6 +161,8 @@ class Screener(ABC):
                 return [output for item in items for output in self.run_stage(stage, [item])]
             if isinstance(error, Failure):
                 return [Failed(error.with_flags, error)]
+            if advice := install_advice(error):
+                return [Failed(advice)]
             _log.exception("The %s stage failed.", stage)
             return [Failed(type(error).__name__)]
 

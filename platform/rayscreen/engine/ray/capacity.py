@@ -1,6 +1,7 @@
 """What a cluster has or may grow to, and how work is laid out on that. What can never fit is refused."""
 
 import math
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,9 +9,10 @@ from typing import Any, NamedTuple
 from rayscreen import cores
 from rayscreen.engine.executor import Hardware
 from rayscreen.engine.ray import cluster
-from rayscreen.errors import require
-from rayscreen.io.yaml_files import read_yaml
+from rayscreen.errors import InputError, require
+from rayscreen.io.yaml_files import parse_yaml, read_yaml
 
+MAY_GROW_TO, _MOST_NODES = "RAYSCREEN_MAY_GROW_TO", 10_000
 _HEAD = "node:__internal_head__"
 _LEAST_CPU = 0.5  # three fits that share two cores end sooner than two and then one
 _ACTORS_PER_GPU = 4  # each spends most of its time on the CPU, reading and cutting
@@ -53,6 +55,8 @@ def nodes() -> list[Node]:
     """Return the live nodes, or for an autoscaling cluster the head and all the workers that it may start."""
     live, config = [node["Resources"] for node in live_nodes()], Path.home() / cluster.BOOTSTRAP_CONFIG
     grown = autoscaled(read_yaml(str(config))) if cluster.is_joined() and config.exists() else []
+    if cluster.is_joined() and (stated := os.environ.get(MAY_GROW_TO)):
+        grown = stated_workers(stated)
     return [Node.of(resources) for resources in live if _HEAD in resources or not grown] + grown
 
 
@@ -63,6 +67,17 @@ def autoscaled(config: dict[str, Any]) -> list[Node]:
     """
     groups = [group for group in config.get("available_node_types", {}).values() if group.get("resources")]
     return [Node.of(group["resources"]) for group in groups for _ in range(group.get("max_workers", 0))]
+
+
+def stated_workers(text: str) -> list[Node]:
+    """Return the workers that RAYSCREEN_MAY_GROW_TO lists. KubeRay's autoscaler tells a job nothing of its limits."""
+    try:
+        groups = [(group.pop("nodes"), group) for group in parse_yaml(text)]
+        if all(group and group.keys() <= {"CPU", "GPU"} and count <= _MOST_NODES for count, group in groups):
+            return [Node(*map(float, Node.of(group))) for count, group in groups for _ in range(count)]
+    except AttributeError, KeyError, TypeError, ValueError:
+        pass
+    raise InputError("should look like [{nodes: 8, CPU: 16}, {nodes: 4, CPU: 16, GPU: 2}]", MAY_GROW_TO)
 
 
 def worker_share(hardware: Hardware, fits: int, nodes: Sequence[Node]) -> Node:

@@ -16,7 +16,7 @@ from rayscreen.io import storage
 from rayscreen.lanes.body import avatar
 from rayscreen.lanes.body.explanation import Layout, explained
 from rayscreen.lanes.body.findings import THREAT, ZoneFinding, zone_levels
-from rayscreen.lanes.body.geometry import ZONES
+from rayscreen.lanes.body.geometry import LANDMARKS, ZONE_NAMES, ZONES
 from rayscreen.lanes.body.measures import MEASURES, measure
 from rayscreen.lanes.body.pose import estimator
 from rayscreen.lanes.body.raadnet.config import RaadNetConfig
@@ -26,6 +26,7 @@ from rayscreen.lanes.body.scans.scan import Scan, Scanner
 from rayscreen.lanes.body.segmentation import segment_with
 from rayscreen.lanes.body.spoiling import SPOILINGS
 from rayscreen.lanes.body.zones.crops import Crops
+from rayscreen.lanes.body.zones.views import PAIRS
 from rayscreen.screening.baseline import statistics_of
 from rayscreen.screening.envelope import Readings
 from rayscreen.screening.results import Result, decision_for
@@ -99,6 +100,15 @@ class BodyScreener(Screener):
     def plot(source: Source, result: Result) -> Image.Image:
         """Draw the alarmed zones on a neutral figure. The scan itself is never looked at."""
         return avatar.draw(result)
+
+    def descriptions(self) -> list[tuple[str, str]]:
+        return [(__package__, "graphs.md")]
+
+    def constants(self) -> dict[str, Any]:
+        views = np.array(PAIRS)[slots(self._config.architecture), 1].tolist()
+        own = {"landmarks": LANDMARKS, "zones": ZONE_NAMES, "zone_views": views, "average": self._config.average}
+        thresholds = {name: self.point.class_thresholds.get(name, self.threshold) for name in ZONE_NAMES}
+        return super().constants() | own | {"thresholds": thresholds}
 
     def spoiler(self, threat: ZoneThreat) -> Spoiler:
         """Return a function that tries spoilt copies of a scan, rebuilt from its crops, on the threat's zone."""

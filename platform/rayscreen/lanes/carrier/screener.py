@@ -46,6 +46,7 @@ class CarrierScreener(DetectionScreener):
     preprocessor: PhotoPreprocessor
     measures, spoilings = MEASURES, SPOILINGS
     same_object = 0.45  # Unlike the things in a bag, firearms do not show through each other.
+    drops_parts = True  # A finer view takes the grip or the barrel of a large firearm for a small one.
 
     def __init__(self, model: ModelFolder, **options: Any) -> None:
         super().__init__(model, **options)
@@ -104,13 +105,18 @@ class CarrierScreener(DetectionScreener):
             source, result = best_frame(source, result)
         return DetectionScreener.plot(source, result)
 
+    def descriptions(self) -> list[tuple[str, str]]:
+        return super().descriptions() + ([(__package__, "graphs.md")] if self._people else [])
+
+    def constants(self) -> dict[str, Any]:
+        pairing = {"people": vars(self._people), "association": vars(self._scorer.association)} if self._people else {}
+        return super().constants() | pairing
+
     def examine(self, pixels: np.ndarray) -> tuple[Detections, Readings, str | None]:
         views = self.preprocessor.views(pixels)
         readings = self.preprocessor.measure(views[0], pixels)
         found = detect(self.networks(PART), views, self.preprocessor.pad_value)
-        # A finer view takes the grip or the barrel of a large firearm for a small one.
-        whole = found.without_parts(np.isin(self.classes, self.point.alarm_classes)[found.classes])
-        return whole, readings, self.envelope.reason(readings)
+        return found, readings, self.envelope.reason(readings)
 
     def associate(self, pixels: np.ndarray, firearms: Detections) -> tuple[Detections, np.ndarray]:
         """Return the people, and (firearms, people) scores that are 0 for all but each firearm's likeliest carrier."""

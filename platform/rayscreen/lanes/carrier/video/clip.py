@@ -103,7 +103,7 @@ def screen_clip(
             except InputError as error:
                 cause = error.within(name)
                 break
-            except Outage:
+            except Outage, ModuleNotFoundError:
                 raise
             except Exception as error:
                 _log.exception("A video could not be screened.")

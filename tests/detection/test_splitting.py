@@ -106,3 +106,15 @@ def test_check_refuses_what_training_refuses_in_the_same_words(kind, tmp_path):
     with pytest.raises(InputError) as refusal:
         rayscreen.train("firearm", tmp_path / "set", tmp_path / "model")
     assert checked.faults == 1 and checked.problems[0].message == refusal.value.cause
+
+
+def test_bodies_that_all_look_alike_are_cut_as_a_sequence_though_each_fills_its_frame():
+    rng = np.random.default_rng(0)
+    frames = [frame(f"f{index}", scene(0), rng.uniform(20, 160, 2)) for index in range(100)]
+    person = {"labels": ("gun", "person"), "crowd": np.zeros(2, bool), "angles": np.full(2, np.nan)}
+    images = [replace(image, xyxy=np.vstack([image.xyxy, [0, 0, SIDE, SIDE]]), **person) for image, _ in frames]
+    fingerprints = [Fingerprint.of(pixels) for _, pixels in frames]
+    with pytest.raises(InputError, match="1 groups of near-duplicates"):
+        Grouping(images, fingerprints).split(0.2, 0.25)
+    trained, held, _ = Grouping(images, fingerprints, one_scene=True).split(0.2, 0.25)
+    assert np.flatnonzero(held).tolist() == list(range(80, 100)) and trained.sum() > 40 and not trained[78:].any()

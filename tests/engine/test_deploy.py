@@ -6,7 +6,6 @@ from importlib.metadata import version
 import pytest
 import yaml
 from ray.autoscaler._private.kuberay.autoscaling_config import _derive_autoscaling_config_from_ray_cr
-from ray.serve.schema import ServeDeploySchema
 
 from rayscreen.engine.executor import Hardware
 from rayscreen.engine.ray import capacity
@@ -37,7 +36,10 @@ def test_a_mistyped_limit_is_named(text):
         capacity.stated_workers(text)
 
 
+@pytest.mark.filterwarnings("ignore::pydantic.warnings.PydanticDeprecatedSince20")  # from Ray's own import
 def test_the_services_settings_are_valid_and_its_records_are_on_its_volume():
+    from ray.serve.schema import ServeDeploySchema
+
     spec = manifest("service")["spec"]
     (application,) = ServeDeploySchema.model_validate(yaml.safe_load(spec["serveConfigV2"])).applications
     config = ServiceConfig().changed(application.args)

@@ -60,6 +60,7 @@ class DetectorRecipe[Config: DetectorConfig](Recipe[Config]):
 
     screener: ClassVar[type[DetectionScreener]]
     audit: ClassVar[Audit] = Audit()
+    one_scene: ClassVar[bool] = False  # whether even unrelated images look alike
     parts = (PART,)
 
     @abstractmethod
@@ -103,7 +104,8 @@ class DetectorRecipe[Config: DetectorConfig](Recipe[Config]):
         self._prepared, unreadable = prepare(listed, self._preprocessor, self.inspect, folder, self.run.executor)
         images, fingerprints = [item.image for item in self._prepared], [item.fingerprint for item in self._prepared]
         shares = self.config.validation_share, self.config.clear_validation_share
-        trained, held, notes = Grouping(images, fingerprints, self.run.exhaustive_split).split(*shares)
+        grouping = Grouping(images, fingerprints, self.run.exhaustive_split, self.one_scene)
+        trained, held, notes = grouping.split(*shares)
         self._trained, self._validated = (list(compress(self._prepared, side)) for side in (trained, held))
         left_out = listed.omissions
         self.omissions = replace(left_out, rejected=left_out.rejected + unreadable, problems=notes + left_out.problems)

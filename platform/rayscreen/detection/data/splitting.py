@@ -46,10 +46,15 @@ class Grouping:
     """The images that belong on one side of a split: a user's groups, copies, and near-duplicates.
 
     A user's groups stand even if they look alike. The frames of a fixed camera are no group, but a sequence to cut.
+    With `one_scene`, as in a body scanner where everyone looks alike, any large set of near-duplicates is cut so.
     """
 
     def __init__(
-        self, images: Sequence[Annotated], fingerprints: Sequence[Fingerprint], exhaustive: bool = False
+        self,
+        images: Sequence[Annotated],
+        fingerprints: Sequence[Fingerprint],
+        exhaustive: bool = False,
+        one_scene: bool = False,
     ) -> None:
         self._images, self._exhaustive = images, exhaustive
         self._thumbnails = np.array([fingerprint.thumbnail for fingerprint in fingerprints])
@@ -58,7 +63,7 @@ class Grouping:
         is_stated = np.array([image.group is not None for image in images], bool)
         large = np.flatnonzero(np.bincount(looks) >= max(_LEAST_FRAMES, _LEAST_SHARE * len(images)))
         alike = [np.flatnonzero(looks == number) for number in large]
-        cameras = [frames for frames in alike if self._is_fixed_camera(frames)]
+        cameras = [frames for frames in alike if one_scene or self._is_fixed_camera(frames)]
         self._cameras = [frames for frames in cameras if not is_stated[frames].any()]
 
         keys: list[object] = looks.tolist()

@@ -63,6 +63,7 @@ class ConcealedRecipe(DetectorRecipe[DetectorConfig]):
     """Trains a detector of concealed objects, and of people if the data has that class."""
 
     lane, method, presets, screener = "body", "concealed", PRESETS, ConcealedScreener
+    one_scene = True
 
     def preprocessor(self, images: Sequence[Annotated]) -> BodyImagePreprocessor:
         return BodyImagePreprocessor.for_images(images, self.config.size, self.config.augmentation.longest)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
@@ -26,6 +26,7 @@ class AreaPreprocessor:
     levels: int = 1  # of those coarser views
 
     pad_value: ClassVar[float] = 0.45
+    are_coarse: ClassVar[bool] = False  # whether the coarser views add only large objects
     described_in: ClassVar[tuple[str, str]] = (__package__, "area.md")
 
     @classmethod
@@ -50,8 +51,8 @@ class AreaPreprocessor:
         """
         excess = math.sqrt(pixels.shape[0] * pixels.shape[1]) / max(self.largest, self.size)
         steps = math.floor(math.log(max(excess, 1), _STEP))
-        zooms = [_STEP**step for step in range(steps + 1)] + list(self.coarser_zooms)
-        return [self.view(pixels, zoom) for zoom in zooms]
+        coarser = [replace(self.view(pixels, zoom), coarse=self.are_coarse) for zoom in self.coarser_zooms]
+        return [self.view(pixels, _STEP**step) for step in range(steps + 1)] + coarser
 
     def as_light(self, pixels: np.ndarray) -> np.ndarray:
         return pixels

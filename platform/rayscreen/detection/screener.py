@@ -65,6 +65,7 @@ class DetectionScreener(Screener):
     def constants(self) -> dict[str, Any]:
         own = self.preprocessor
         framing = vars(own) | {"coarser_zooms": own.coarser_zooms, "pad_value": own.pad_value}
+        framing["are_coarse"] = own.are_coarse
         merging = {"classes": self.classes, "same_object": self.same_object, "drops_parts": self.drops_parts}
         return super().constants() | framing | merging
 

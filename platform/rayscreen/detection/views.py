@@ -47,6 +47,7 @@ class Preprocessor(Protocol):
     """A lane's conversion of an image to a view. It is a dataclass, which the model's card stores."""
 
     pad_value: ClassVar[float]  # the value of what lies beyond the image
+    are_coarse: ClassVar[bool]  # whether the views at `coarser_zooms` add only large objects
     described_in: ClassVar[tuple[str, str]]  # the package and the name of the text that gives its steps in words
 
     @property

@@ -25,6 +25,7 @@ class XrayPreprocessor:
     inverted: bool = False  # the scanner shows dense things bright on black
 
     pad_value: ClassVar[float] = 1.0
+    are_coarse: ClassVar[bool] = True
     described_in: ClassVar[tuple[str, str]] = (__package__, "graphs.md")
 
     @property

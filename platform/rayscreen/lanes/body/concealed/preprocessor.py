@@ -41,6 +41,8 @@ _PATCH = np.ones((7, 7), np.uint8)
 class BodyImagePreprocessor(AreaPreprocessor):
     """Scales every body image to the same area, and measures it."""
 
+    are_coarse = True  # Shrunk, a gun looks like any other bright spot.
+
     def measure(self, view: View, pixels: np.ndarray) -> Readings:
         grey, (height, width) = grey_of(view), pixels.shape[:2]
         darkest, brightest = np.quantile(grey[::2, ::2], [0.005, 0.995])

@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from rayscreen.detection.config import Augmentation, DetectorConfig, as_transformer
+from rayscreen.detection.data.crops import Crop
 from rayscreen.detection.data.examples import Example
 from rayscreen.detection.data.opaque import OpaqueCropper
 from rayscreen.detection.recipe import DetectorRecipe
@@ -13,6 +16,7 @@ from rayscreen.lanes.body.concealed.preprocessor import BodyImagePreprocessor
 from rayscreen.lanes.body.concealed.screener import ConcealedPreprocessing, ConcealedScreener
 from rayscreen.training.schedule import Schedule
 
+_SPOTS = 0.85
 _FAST = DetectorConfig(
     architecture="fast",
     backbone="mobilenetv3_large_100",
@@ -59,6 +63,18 @@ PRESETS = {
 PRESETS["transformer"] = as_transformer(PRESETS["paper"])
 
 
+class BodyCropper(OpaqueCropper):
+    """Makes training crops of body images.
+
+    A crop around a person is shrunk to fit them. So most crops of an unarmed person are of a spot, or the model would
+    never see phones, wallets and buckles at the scale at which it sees threats.
+    """
+
+    def cut(self, example: Example, rng: np.random.Generator, objects: bool = True) -> Crop:
+        is_unarmed = bool((example.classes == self.person).all())
+        return super().cut(example, rng, objects and not (is_unarmed and rng.random() < _SPOTS))
+
+
 class ConcealedRecipe(DetectorRecipe[DetectorConfig]):
     """Trains a detector of concealed objects, and of people if the data has that class."""
 
@@ -69,7 +85,7 @@ class ConcealedRecipe(DetectorRecipe[DetectorConfig]):
         return BodyImagePreprocessor.for_images(images, self.config.size, self.config.augmentation.longest)
 
     def task(self, classes: tuple[str, ...], examples: list[Example], held_out: list[Example]) -> DetectionTask:
-        return DetectionTask(self.config, classes, OpaqueCropper(examples, classes, self.config), held_out)
+        return DetectionTask(self.config, classes, BodyCropper(examples, classes, self.config), held_out)
 
     def preprocessing(
         self, classes: tuple[str, ...], preprocessor: BodyImagePreprocessor, stats: list[None], threat_area: float

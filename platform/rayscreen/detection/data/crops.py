@@ -22,7 +22,7 @@ _SLANTS = np.array([0, -0.5, 0.5, -0.85, 0.85])
 _LEAST_VISIBLE = 0.6  # of an object's box; an object with less in view is ignored in training
 _ON_THREATS = 0.85  # the share of crops that are centred on a threat, in an image that also has people
 _LEAST_SHRUNK = 0.3  # the share of the longest length to which a longer object may be shrunk
-_HALVED, _SHORTEST = 0.3, 22  # the share of the others that are halved, if that leaves them this many pixels
+_SHORTEST = 22  # An object is halved only if that leaves it this many pixels.
 _ALIASING = 0.45  # the zoom under which bilinear sampling skips too many pixels
 
 
@@ -117,6 +117,7 @@ class Cropper(ABC):
     pad_value: float
     upright: bool  # the images have a right way up, so crops are not rotated by multiples of 90 degrees
     margin: float  # around a pasted box, as a share of its side
+    halved = 0.3  # the share of the objects under `longest` that are halved, to stand for distant ones
 
     def __init__(self, examples: Sequence[Example], names: Sequence[str], config: DetectorConfig) -> None:
         self.settings, self.person = config.augmentation, person_class(names)
@@ -175,7 +176,7 @@ class Cropper(ABC):
         zoom = settings.zoom ** rng.triangular(-1, 0, 1) / FINER
         if settings.longest and length * zoom > settings.longest:
             zoom = settings.longest * _LEAST_SHRUNK ** rng.random() / length
-        elif settings.longest and not 0 < length * zoom < 2 * _SHORTEST and rng.random() < _HALVED:
+        elif settings.longest and not 0 < length * zoom < 2 * _SHORTEST and rng.random() < self.halved:
             zoom /= 2
         return min(zoom, settings.crop / max(length, 1))
 

@@ -33,11 +33,11 @@ _FAST = DetectorConfig(
     augmentation=Augmentation(
         crop=128,
         crops_per_image=6,
-        zoom=1.25,
+        zoom=1.15,
         turned=0.2,
         turn_degrees=10,
         colour=0.4,
-        pasted=0.5,
+        pasted=0.15,
         most_crops=3000,
         longest=112,
     ),
@@ -69,6 +69,8 @@ class BodyCropper(OpaqueCropper):
     A crop around a person is shrunk to fit them. So most crops of an unarmed person are of a spot, or the model would
     never see phones, wallets and buckles at the scale at which it sees threats.
     """
+
+    halved = 0  # A scanner has one scale, and a halved gun looks like a harmless spot.
 
     def cut(self, example: Example, rng: np.random.Generator, objects: bool = True) -> Crop:
         is_unarmed = bool((example.classes == self.person).all())

@@ -1,6 +1,7 @@
 """Screens single body images. Findings are shown on the neutral figure, and never on the image."""
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import cv2
@@ -65,12 +66,14 @@ class ConcealedScreener(DetectionScreener):
         return found, readings, reason
 
     def findings(self, prediction: ImagePrediction) -> tuple[Finding, ...]:
-        """Return the alarms, each with its zone: within the likeliest person's box, or else within the image."""
+        """Return the alarms, each with its zone: within the person, or else within the image."""
         if not (alarms := [own for own in super().findings(prediction) if isinstance(own, BoxFinding)]):
             return ()
         assert prediction.picture
         people = prediction.found[prediction.found.classes == self._person]
-        body = people.xyxy[0] if len(people) else np.array([0, 0, *prediction.picture.pixels.shape[1::-1]])
+        # A person is longer than a training crop, and is often found as an upper and a lower half.
+        pieces = people.xyxy[people.scores >= people.scores.max(initial=0) / 2]
+        body = reduce(boxes.hull, pieces) if len(pieces) else np.array([0, 0, *prediction.picture.pixels.shape[1::-1]])
         return tuple(ConcealedFinding(**vars(own), zone=zone_at(np.array(own.box), body)) for own in alarms)
 
     @staticmethod

@@ -17,6 +17,7 @@ import numpy as np
 
 from rayscreen.boxes import Detections
 from rayscreen.lanes.carrier.screener import CarrierScreener
+from rayscreen.screening.envelope import Reading
 from support import free_port, unavailable, until
 
 WIDTH, HEIGHT = 320, 192
@@ -53,14 +54,14 @@ def blobs(pixels: np.ndarray, colour: tuple[int, int, int]) -> np.ndarray:
 
 
 def use_exact_detector(monkeypatch) -> list[float]:
-    """Replace the networks, but not the envelope. Return a list that gets the time of each run of the detector."""
+    """Replace the networks, and all measures but darkness. Return a list that gets the time of each detector run."""
     runs = []
 
     def examine(self, pixels):
         runs.append(time.monotonic())
         found, readings = blobs(pixels, FIREARM), self.preprocessor.measure(self.preprocessor.view(pixels), pixels)
-        reason = self.envelope.measures["dark"].reason if readings["dark"].value > 1.9 else None
-        return Detections(found, np.full(len(found), 0.99), np.zeros(len(found), int)), readings, reason
+        readings = dict.fromkeys(readings, Reading(0)) | {"dark": readings["dark"]}
+        return Detections(found, np.full(len(found), 0.99), np.zeros(len(found), int)), readings, None
 
     def associate(self, pixels, firearms):
         people = blobs(pixels, PERSON)

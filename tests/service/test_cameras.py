@@ -169,6 +169,18 @@ def test_a_cameras_alerts_and_gaps_reach_the_log_the_queue_and_the_console(
     assert rebuilt.count_open() == 2
 
 
+def test_a_possible_firearm_that_lies_in_a_cameras_view_opens_one_case_with_its_picture(server, tmp_path):
+    lying = write(tmp_path / "lying.mp4", lambda time: scene(time, (100, 50)), 4, options={"bf": 0})
+    camera = {"door": server.publish("door", lambda: lying)}
+    with serving(tmp_path, carrier=MODEL, allow_unproven=True, camera=camera) as client:
+        until(lambda: client.get("/v1/decisions").json()["open"], 30)
+        time.sleep(1.5)
+        (case,) = client.get("/v1/decisions").json()["decisions"]
+        assert (
+            case["decision"] == "inconclusive" and "does not move" in case["reasons"][0] and case["results"][0]["image"]
+        )
+
+
 def test_an_unproven_model_or_a_failing_one_opens_a_case(server, clips, tmp_path, monkeypatch):
     monkeypatch.setattr(cameras, "_RESTART_S", 0.1)
     monkeypatch.setattr(CarrierScreener, "examine", lambda *_: 1 / 0)

@@ -15,7 +15,7 @@ _SEED = 7004
 
 def simulate(folder: str, count: int = 6) -> dict[str, str]:
     """Simulate `count` inputs for each lane, or twice as many images, and return the data of each method."""
-    data = {}
+    data = dict[str, str]()
     for name, (lane, method) in methods().items():
         place = storage.join(folder, name if method.instead else lane.name)
         if place not in data.values():

@@ -24,6 +24,7 @@ from rayscreen.lanes.carrier.screener import CarrierScreener
 from rayscreen.lanes.carrier.video.clip import Pace, decided, prepare
 from rayscreen.lanes.carrier.video.masks import Masks
 from rayscreen.lanes.carrier.video.monitor import Monitor, News, Report
+from rayscreen.lanes.carrier.video.scenery import Fixture
 from rayscreen.screening.results import Event, Gap
 from rayscreen.service import audit
 from rayscreen.service.audit import Origin, Record, Screened
@@ -152,6 +153,9 @@ class CameraWatcher:
                 if isinstance(item, Gap):
                     self._log_gap(self._at(item.start_s), self._at(item.end_s), item.reason, gap_case)
                     gap_case = None
+                elif isinstance(item, Fixture):
+                    image = images.jpeg(self._camera.masks.applied(item.best.pixels))
+                    self._open_case(self._at(item.first_s), reason=item.reason, image=image)
                 elif item.has_ended:
                     start, end = self._at(item.event.start_s), self._at(item.event.end_s)
                     case, name = cases.pop(item.number), self._camera.name

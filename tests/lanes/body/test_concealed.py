@@ -61,7 +61,9 @@ def test_the_middle_of_each_zone_of_the_figure_is_mapped_to_that_zone_at_any_siz
 def test_a_person_who_is_found_in_two_halves_gives_the_same_zone(trained, images, monkeypatch):
     screener = rayscreen.load(trained)
     kinds = np.array([screener.classes.index(name) for name in ("person", "person", "threat")])
-    halves = Detections(np.array([[100, 220, 400, 630], [100, 30, 400, 260], BELLY], float), np.full(3, 1 - 1e-7), kinds)
+    halves = Detections(
+        np.array([[100, 220, 400, 630], [100, 30, 400, 260], BELLY], float), np.full(3, 1 - 1e-7), kinds
+    )
     monkeypatch.setattr(concealed, "detect", lambda *_: halves)
     assert [finding.zone for finding in screener.screen(images[0]).findings] == [7]
 

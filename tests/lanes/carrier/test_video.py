@@ -6,6 +6,7 @@ import json
 import shutil
 import stat
 import threading
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ import rayscreen
 from cameras import FIREARM, armed_between, blobs, scene, use_exact_detector, write
 from in_process import MODELS, PHOTO
 from rayscreen.errors import InputError
+from rayscreen.evaluation.metrics import logit, sigmoid
 from rayscreen.io.images import read_picture
 from rayscreen.io.video import read_frames
 from rayscreen.lanes.carrier.screener import CarrierScreener
@@ -53,27 +55,66 @@ def test_one_armed_person_raises_one_timed_event_with_their_box(screened, rate):
 
 def test_glimpses_and_flicker_raise_nothing(screened):
     def draw(time):
-        return scene(time, *[(50, 50)] * (1 <= time < 1.4), *[(250, 100)] * (time < 5 and time % 1 < 0.35))
+        return scene(time, *[(50, 50)] * (1 <= time < 1.4), *[(250, 100)] * (1 < time < 5 and time % 1 < 0.35))
 
     assert screened(draw, 6).decision == "clear"
 
 
 def test_a_firearm_that_is_hidden_for_a_while_keeps_its_event_and_one_that_returns_later_gets_another(screened):
-    result = screened(lambda time: scene(time, *[(50 + 5 * time, 50)] * (time < 2 or 5 < time < 7 or time > 14)), 16)
-    assert [(round(event.start_s), round(event.end_s)) for event in result.events] == [(0, 7), (14, 16)]
+    result = screened(
+        lambda time: scene(time, *[(50 + 5 * time, 50)] * (0.9 < time < 2 or 5 < time < 7 or time > 14)), 16
+    )
+    assert [(round(event.start_s), round(event.end_s)) for event in result.events] == [(1, 7), (14, 16)]
 
 
 def test_two_armed_people_raise_two_events_and_two_firearms_of_one_person_one(screened):
-    two = screened(lambda time: scene(time, (70, 70), (130, 70), people=[(40, 20), (100, 20)]), 3)
+    two = screened(lambda time: scene(time, *[(70, 70), (130, 70)] * (time > 0), people=[(40, 20), (100, 20)]), 3)
     assert sorted(round(event.person_box[0], -1) for event in two.events) == [40, 100]
-    assert len(screened(lambda time: scene(time, (70, 30), (70, 110), people=[(40, 20)]), 3).events) == 1
+    assert (
+        len(screened(lambda time: scene(time, *[(70, 30), (70, 110)] * (time > 0), people=[(40, 20)]), 3).events) == 1
+    )
 
 
 def test_a_flickering_poster_does_not_absorb_a_firearm_that_is_carried_past(screened):
     result = screened(
-        lambda time: scene(time, *[(100, 50)] * (time < 7), *[(150 + 5 * time - 40, 70)] * (time > 8)), 10
+        lambda time: scene(time, *[(100, 50)] * (0 < time < 7), *[(150 + 5 * time - 40, 70)] * (time > 8)), 10
     )
     assert [round(event.start_s) for event in result.events] == [0, 8]
+
+
+def test_what_has_always_been_there_raises_no_alert_until_it_moves_and_is_not_cleared(screened):
+    def dimming(time):
+        return (scene(time, (100, 50)) * (1 - 0.03 * time)).astype(np.uint8)
+
+    resting = screened(dimming, 6)
+    assert resting.decision == "inconclusive" and "does not move, at 100,50,124,66" in resting.reason
+    assert screened(dimming, 3, mask="100,50,124,66").decision == "clear"
+    (picked_up,) = screened(lambda time: scene(time, (100 + 40 * max(time - 3, 0), 50)), 6).events
+    assert 3 < picked_up.start_s < 3.8
+
+
+def test_a_doubtful_piece_of_furniture_leaves_a_clip_clear(screened, monkeypatch):
+    exact, screener = CarrierScreener.examine, rayscreen.load(MODEL)
+    raw = sigmoid(
+        (logit(np.array(screener.threshold)) + 1 - screener.calibration.intercept) / screener.calibration.slope
+    )
+
+    def doubtful(*own):
+        found, *rest = exact(*own)
+        return replace(found, scores=np.full(len(found), raw)), *rest
+
+    monkeypatch.setattr(CarrierScreener, "examine", doubtful)
+    assert screened(lambda time: scene(time, (100, 50)), 3).decision == "clear"
+    assert screened(armed_between(1, 3), 3).decision == "alarm"
+
+
+@pytest.mark.parametrize("noise", [0, 5])
+def test_a_video_of_one_photo_alarms_as_the_photo_would(screened, noise):
+    rng = np.random.default_rng(0)
+    result = screened(
+        lambda _: (scene(0, (100, 50)) + rng.normal(0, noise, (192, 320, 1))).clip(0, 255).astype("u1"), 3
+    )
+    assert [(event.start_s, round(event.end_s)) for event in result.events] == [(0, 3)]
 
 
 def test_the_carrier_is_the_one_with_most_votes_over_the_track(screened, monkeypatch):
@@ -115,7 +156,7 @@ def test_a_hole_in_the_recording_is_a_gap_and_later_times_are_right(screened):
 @pytest.mark.parametrize(
     ("draw", "seconds", "reason"),
     [
-        (armed_between(0, 1), 0.1, "too short"),
+        (scene, 0.1, "too short"),
         (armed_between(0, 1), 0.5, "too short"),
         (lambda time: scene(0), 1.5, "frozen"),
         (lambda time: scene(time) // 16, 0.9, "too dark"),
@@ -140,7 +181,7 @@ def test_a_quiet_scene_is_clear_at_little_cost_and_a_small_change_is_noticed_at_
 
 def test_a_masked_region_raises_nothing_and_is_shown_nowhere(screened, tmp_path):
     def draw(time):
-        return scene(time, (20, 20), (200, 100))
+        return scene(time, *[(20, 20), (200, 100)] * (time > 0))
 
     for mask in ("0,0,80,60", (0, 0, 80, 60), [" 0, 0, 0.25, 0.3125 "]):
         result = screened(draw, 2, mask)

@@ -7,6 +7,7 @@ _BY_PHRASE = {
     "no model is served": "This service does not screen such items. Search by hand.",
     " stage failed": "The service failed on it. Screen it again, and tell a supervisor if this recurs.",
     "(--allow-simulated)": "The model is a practice one, which cannot clear real items. Search by hand.",
+    "that does not move": "Something in view may be a firearm. Look at it, and have it masked if it is harmless.",
     "--allow-unproven": "The model is not approved to clear real items. Search by hand, and tell a supervisor.",
 }
 

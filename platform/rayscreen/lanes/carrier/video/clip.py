@@ -22,6 +22,7 @@ from rayscreen.io.video import Frame, Frames, read_frames
 from rayscreen.lanes.carrier.video.masks import Masks
 from rayscreen.lanes.carrier.video.monitor import Monitor, News
 from rayscreen.lanes.carrier.video.recorder import Recorder
+from rayscreen.lanes.carrier.video.scenery import Fixture
 from rayscreen.screening.results import Event, Gap, Result, VideoResult
 
 if TYPE_CHECKING:
@@ -84,6 +85,10 @@ def screen_clip(
                 gaps.append(item)
                 if is_live:
                     progress.note(f"{name} {item}")
+                continue
+            if isinstance(item, Fixture):
+                if is_live:
+                    progress.note(f"{name} {item.reason}")
                 continue
             events[item.number] = item.event
             if on_alert and not item.has_ended:

@@ -15,7 +15,7 @@ OVERLOADED = "came faster than the cores could screen it"
 LONGEST_FAULT_S = 1.0  # between two usable frames, beyond which the time between them is a gap
 _LONGEST_BY_REASON_S = {FROZEN: 2.0, SILENT: 1.5, OVERLOADED: 1.5, TRUNCATED: 0.0}
 
-_CELL = 5  # pixels along the side of a thumbnail's pixel
+CELL = 5  # pixels along the side of a thumbnail's pixel
 # In grey levels of a thumbnail. A live camera's noise exceeds the first, and an encoder's rounding seldom does.
 _ROUNDING, _NOISE = 2, 10
 _REMEMBERED = 8  # thumbnails, since an encoder may alternate between versions of one frozen picture
@@ -27,16 +27,22 @@ class Changes:
     def __init__(self) -> None:
         self._recent, self._examined = deque[np.ndarray](maxlen=_REMEMBERED), np.zeros((0, 0), np.uint8)
         self.pictures = 0  # how many different ones there have been
+        self.is_still = True  # Nothing has ever moved.
 
     def add(self, pixels: np.ndarray) -> bool:
         """Take the next frame, and return whether it is a new picture, if only by its noise."""
-        rows, columns = (max(side // _CELL, 1) for side in pixels.shape[:2])
-        grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)[: rows * _CELL, : columns * _CELL]
+        rows, columns = (max(side // CELL, 1) for side in pixels.shape[:2])
+        grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)[: rows * CELL, : columns * CELL]
         thumbnail = cv2.resize(grey, (columns, rows), interpolation=cv2.INTER_AREA)
         if is_new := all(_differs(thumbnail, earlier, _ROUNDING) for earlier in reversed(self._recent)):
             self.pictures += 1
         self._recent.append(thumbnail)
         return is_new
+
+    @property
+    def thumbnail(self) -> np.ndarray:
+        """Return the latest frame in grey, with a pixel for each cell."""
+        return self._recent[-1]
 
     @property
     def has_moved(self) -> bool:
@@ -45,6 +51,7 @@ class Changes:
 
     def mark_examined(self) -> None:
         """Note that the detector has seen the latest frame."""
+        self.is_still = self.is_still and not (self._examined.size and self.has_moved)
         self._examined = self._recent[-1]
 
 

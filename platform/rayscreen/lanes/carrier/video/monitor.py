@@ -4,6 +4,7 @@ import logging
 import math
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import compress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,7 +16,9 @@ from rayscreen.io.video import Frame, Missing
 from rayscreen.lanes.carrier.video.coverage import FROZEN, LONGEST_FAULT_S, OVERLOADED, Changes, Coverage
 from rayscreen.lanes.carrier.video.incident import Incident, Sighting, Vote
 from rayscreen.lanes.carrier.video.masks import Masks
+from rayscreen.lanes.carrier.video.scenery import Fixture, Scenery
 from rayscreen.lanes.carrier.video.tracking import Track, assign
+from rayscreen.screening.envelope import Envelope
 from rayscreen.screening.results import Event, Gap
 
 if TYPE_CHECKING:
@@ -41,11 +44,11 @@ class Report:
     has_ended: bool
 
 
-type News = list[Report | Gap]
+type News = list[Report | Gap | Fixture]
 
 
 class Monitor:
-    """Takes a video's frames in order, and reports events and gaps. It keeps nothing of either once it has ended.
+    """Takes a video's frames in order, and reports events, gaps and suspected fixtures. It forgets what has ended.
 
     On a live stream, it never waits long for the pair network, which runs on a thread of its own.
     """
@@ -53,6 +56,10 @@ class Monitor:
     def __init__(self, screener: CarrierScreener, masks: Masks, is_live: bool) -> None:
         self._screener, self._masks, self._is_live = screener, masks, is_live
         self._changes, self.coverage, self._voting = Changes(), Coverage(), ThreadPoolExecutor(1)
+        self._scenery = Scenery(screener.threshold)
+        # An encoder makes a plain wall's rows flat, and the decoder itself knows which rows were lost.
+        measures = {name: measure for name, measure in screener.measures.items() if name != "lost"}
+        self._envelope = Envelope(measures, screener.envelope.limits)
         self._candidates = dict[Track, Sighting]()  # the unconfirmed tracks, with their best sightings
         self._incidents, self._ending = list[Incident](), list[Incident]()
         self._firearms, self._size = Detections.none(), tuple[int, ...]()
@@ -62,7 +69,7 @@ class Monitor:
 
     def feed(self, item: Frame | Missing) -> News:
         """Take the next frame, or the lack of one."""
-        earlier, news = self.time, list[Report | Gap]()
+        earlier, news = self.time, list[Report | Gap | Fixture]()
         self.time = max(earlier, item.time + (item.duration if isinstance(item, Frame) else 0))
         if isinstance(item, Missing):
             self.coverage.miss(item.time, item.reason)
@@ -76,8 +83,13 @@ class Monitor:
         return news + self._ended(item.time - HOLD_S, 0 if self._is_live else None)
 
     def finish(self) -> News:
-        """End the events and the gap that are under way."""
-        gap, ended = self.coverage.gap_at(self.time), self._ended(math.inf, None)
+        """End the events and the gap that are under way. A file in which nothing ever moved alarms as a photo would."""
+        ended: News = []
+        for fixture in self._scenery.constant() if self._changes.is_still and not self._is_live else ():
+            track = Track.starting(fixture.first_s, fixture.best.box)
+            track.update(fixture.last_s, fixture.best.box)
+            ended += self._confirmed(track, fixture.best)
+        gap, ended = self.coverage.gap_at(self.time), ended + self._ended(math.inf, None)
         self._voting.shutdown()
         return [*ended, gap] if gap else ended
 
@@ -87,6 +99,8 @@ class Monitor:
             return self.coverage.last_reason or SILENT
         if self.sampled_s < 2 * SAMPLE_EVERY_S - _SLACK_S:
             return "is too short to confirm a firearm over several frames; screen its frames as photos"
+        if suspected := [fixture for fixture in self._scenery.fixtures if fixture.is_suspected]:
+            return suspected[0].reason
         if self._changes.pictures == 1:
             return FROZEN
         if any(len(track.looks) > 2 and all(shown for _, shown in track.looks) for track in self._candidates):
@@ -111,7 +125,13 @@ class Monitor:
             self._examine(pixels)
             self._examined_s = time
         fault = frame.fault or self._fault or (None if is_new else FROZEN)
-        news: News = [*self._track(time, pixels, is_usable=fault is None)]
+        sightings = [
+            Sighting(time, pixels, self._screener.classes[kind], self._firearms[index : index + 1])
+            for index, kind in enumerate(self._firearms.classes)
+        ]
+        is_scenery = self._scenery.holds(self._firearms.xyxy, self._changes.thumbnail, time)
+        news: News = [*self._track(time, list(compress(sightings, ~is_scenery)), is_usable=fault is None)]
+        news += filter(None, map(self._scenery.add, compress(sightings, is_scenery)))
         if fault:
             self.coverage.miss(time, fault)
             return news
@@ -123,19 +143,17 @@ class Monitor:
         (prediction,) = self._screener.detect([pixels])
         firearms = self._screener.alarms(prediction.found)
         self._firearms = firearms[~self._masks.hide(firearms.xyxy, *pixels.shape[:2])][:_MOST_FIREARMS]
-        self._fault = prediction.inconclusive_reason
+        self._fault = (
+            self._envelope.reason(prediction.readings) if prediction.readings else prediction.inconclusive_reason
+        )
         self._changes.mark_examined()
 
-    def _track(self, time: float, pixels: np.ndarray, is_usable: bool) -> list[Report]:
+    def _track(self, time: float, sightings: list[Sighting], is_usable: bool) -> list[Report]:
         """Continue the tracks with the latest firearms, start new ones, and return the alerts that they raise."""
         owners = {track: incident for incident in self._incidents for track in incident.tracks}
-        sightings = [
-            Sighting(time, pixels, self._screener.classes[kind], self._firearms[index : index + 1])
-            for index, kind in enumerate(self._firearms.classes)
-        ]
-        tracks, diagonal = [*owners, *self._candidates], math.hypot(*pixels.shape[:2])
+        tracks, diagonal = [*owners, *self._candidates], math.hypot(*self._size[:2])
         reaches = [track.reach(time, diagonal) for track in tracks]
-        continued = assign([track.box for track in tracks], reaches, self._firearms.xyxy)
+        continued = assign([track.box for track in tracks], reaches, np.array([own.box for own in sightings]))
         for index, track in enumerate(tracks):
             sighting = sightings[continued[index]] if index in continued else None
             if sighting or is_usable:  # A spoilt frame is no evidence against a firearm.

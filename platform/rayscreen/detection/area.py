@@ -40,6 +40,11 @@ class AreaPreprocessor:
     def coarser_zooms(self) -> tuple[float, ...]:
         return tuple(self.coarser**level for level in range(1, self.levels + 1)) if self.coarser else ()
 
+    def finer_zooms(self, pixels: np.ndarray) -> list[float]:
+        """Return the zooms of an image's finer views, which only one far larger than the training images has."""
+        excess = math.sqrt(pixels.shape[0] * pixels.shape[1]) / max(self.largest, self.size)
+        return [_STEP**step for step in range(1, math.floor(math.log(max(excess, 1), _STEP)) + 1)]
+
     def view(self, pixels: np.ndarray, finer: float = 1.0) -> View:
         zoom = min(self.size / math.sqrt(pixels.shape[0] * pixels.shape[1]), _MOST_ZOOM)
         return View.of(pixels, white_level_of(pixels), zoom * finer)
@@ -49,10 +54,8 @@ class AreaPreprocessor:
 
         An image far larger than the training images also gets finer views, or a small object would vanish.
         """
-        excess = math.sqrt(pixels.shape[0] * pixels.shape[1]) / max(self.largest, self.size)
-        steps = math.floor(math.log(max(excess, 1), _STEP))
         coarser = [replace(self.view(pixels, zoom), coarse=self.are_coarse) for zoom in self.coarser_zooms]
-        return [self.view(pixels, _STEP**step) for step in range(steps + 1)] + coarser
+        return [self.view(pixels, zoom) for zoom in (1, *self.finer_zooms(pixels))] + coarser
 
     def as_light(self, pixels: np.ndarray) -> np.ndarray:
         return pixels

@@ -20,7 +20,9 @@ from rayscreen.evaluation.metrics import logit, sigmoid
 from rayscreen.io.images import read_picture
 from rayscreen.io.video import read_frames
 from rayscreen.lanes.carrier.screener import CarrierScreener
+from rayscreen.lanes.carrier.video.detector import FrameDetector
 from rayscreen.lanes.carrier.video.labels import Label, read_labels
+from rayscreen.lanes.carrier.video.masks import Masks
 from rayscreen.lanes.carrier.video.tracking import assign
 from support import json_lines, until
 
@@ -123,7 +125,7 @@ def test_the_carrier_is_the_one_with_most_votes_over_the_track(screened, monkeyp
     def wrong_at_first(self, pixels, firearms):
         people, scores = exact(self, pixels, firearms)
         calls.append(1)
-        return people, 0.9 - scores if len(calls) in (1, 6) else scores  # The sixth vote is the best frame's.
+        return people, 0.9 - scores if len(calls) == 1 else scores
 
     monkeypatch.setattr(CarrierScreener, "associate", wrong_at_first)
     (event,) = screened(armed_between(0, 7), 7).events
@@ -234,6 +236,26 @@ def test_leaving_a_batch_does_not_wait_for_the_videos_under_way(tmp_path, monkey
 
 def test_an_unproven_model_does_not_clear_a_real_clip(tmp_path):
     assert "--allow-simulated" in rayscreen.load(MODEL).screen(write(tmp_path / "a.mp4", scene, 2)).reason
+
+
+def test_a_stream_that_is_short_of_cores_sweeps_for_small_firearms_and_then_follows_them(monkeypatch):
+    exact, finer = CarrierScreener.examine, []
+
+    def only_when_finer(self, pixels):
+        found, *rest = exact(self, pixels)
+        finer.append(bool(self.preprocessor.finer_zooms(pixels)))
+        return found if finer[-1] else found[:0], *rest
+
+    monkeypatch.setattr(CarrierScreener, "examine", only_when_finer)
+    screener, tracked, counts = rayscreen.load(MODEL), np.zeros((0, 4)), []
+    screener.preprocessor = replace(screener.preprocessor, size=100, largest=100)
+    detect = FrameDetector(screener, Masks())
+    for step in range(16):
+        detect.late_s = step / 2
+        found, _ = detect(armed_between(3, 6)(step / 2), step / 2, tracked)
+        tracked = found.xyxy
+        counts.append(len(found))
+    assert counts == [0] * 8 + [1] * 4 + [0] * 4 and sum(finer) == 6
 
 
 def test_assignment_follows_boxes_that_move_less_than_half_the_way_to_their_neighbours():

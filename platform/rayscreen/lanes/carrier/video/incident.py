@@ -13,7 +13,7 @@ from rayscreen.lanes.carrier.metrics import CARRIED
 from rayscreen.lanes.carrier.video.tracking import Track, assign, length
 from rayscreen.screening.results import Event
 
-_MOST_VOTES, _VOTE_EVERY_S = 5, 1.0
+_MOST_VOTES, _VOTE_EVERY_S = 3, 1.5  # The best frame votes too, at the end.
 _SAME_PERSON = 0.5  # IoU
 
 

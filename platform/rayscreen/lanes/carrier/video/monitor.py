@@ -14,11 +14,11 @@ from rayscreen.boxes import Detections
 from rayscreen.io.streams import SILENT
 from rayscreen.io.video import Frame, Missing
 from rayscreen.lanes.carrier.video.coverage import FROZEN, LONGEST_FAULT_S, OVERLOADED, Changes, Coverage
+from rayscreen.lanes.carrier.video.detector import FrameDetector
 from rayscreen.lanes.carrier.video.incident import Incident, Sighting, Vote
 from rayscreen.lanes.carrier.video.masks import Masks
 from rayscreen.lanes.carrier.video.scenery import Fixture, Scenery
 from rayscreen.lanes.carrier.video.tracking import Track, assign
-from rayscreen.screening.envelope import Envelope
 from rayscreen.screening.results import Event, Gap
 
 if TYPE_CHECKING:
@@ -28,7 +28,6 @@ SAMPLE_EVERY_S, _HURRIED_EVERY_S = 1 / 3, 0.15  # The second holds while a track
 _REFRESH_S = 2.0  # after which even an unchanged picture is examined again
 _UNCONFIRMED_S, HOLD_S = 1.0, 5.0  # for which a track outlives its last box, before and after its confirmation
 _LIVE_VOTE_S = 0.3  # for which a stream's alert waits to name its carrier
-_MOST_FIREARMS = 10  # in a frame
 _SLACK_S = 0.005  # for the rounding of frames' times
 
 _log = logging.getLogger(__name__)
@@ -57,9 +56,7 @@ class Monitor:
         self._screener, self._masks, self._is_live = screener, masks, is_live
         self._changes, self.coverage, self._voting = Changes(), Coverage(), ThreadPoolExecutor(1)
         self._scenery = Scenery(screener.threshold)
-        # An encoder makes a plain wall's rows flat, and the decoder itself knows which rows were lost.
-        measures = {name: measure for name, measure in screener.measures.items() if name != "lost"}
-        self._envelope = Envelope(measures, screener.envelope.limits)
+        self._detect = FrameDetector(screener, masks)
         self._candidates = dict[Track, Sighting]()  # the unconfirmed tracks, with their best sightings
         self._incidents, self._ending = list[Incident](), list[Incident]()
         self._firearms, self._size = Detections.none(), tuple[int, ...]()
@@ -77,7 +74,11 @@ class Monitor:
             if item.time - earlier > LONGEST_FAULT_S:  # A stream that has no frames says so, unless they were dropped.
                 self.coverage.miss(item.time, OVERLOADED if self._is_live else SILENT)
             if item.is_late:
-                self.coverage.miss(item.time, OVERLOADED)
+                waited_s = item.time - self.sampled_s
+                if waited_s > SAMPLE_EVERY_S:
+                    self._detect.late_s = item.time
+                if waited_s > LONGEST_FAULT_S:  # A shorter wait is no cause of a gap, even beside spoilt frames.
+                    self.coverage.miss(item.time, OVERLOADED)
             else:
                 news = self._sample(item)
         return news + self._ended(item.time - HOLD_S, 0 if self._is_live else None)
@@ -122,7 +123,9 @@ class Monitor:
         self.sampled_s, self._size = time, pixels.shape
         is_new = self._changes.add(self._masks.applied(pixels))
         if self._changes.has_moved or time - self._examined_s >= _REFRESH_S or (self._candidates and is_new):
-            self._examine(pixels)
+            tracks = [*self._candidates, *(track for incident in self._incidents for track in incident.tracks)]
+            self._firearms, self._fault = self._detect(pixels, time, np.reshape([own.box for own in tracks], (-1, 4)))
+            self._changes.mark_examined()
             self._examined_s = time
         fault = frame.fault or self._fault or (None if is_new else FROZEN)
         sightings = [
@@ -137,16 +140,6 @@ class Monitor:
             return news
         self.frames_screened += 1
         return [gap, *news] if (gap := self.coverage.cover(time)) else news
-
-    def _examine(self, pixels: np.ndarray) -> None:
-        """Run the detector on the whole frame. Black regions would look to it like a covered lens."""
-        (prediction,) = self._screener.detect([pixels])
-        firearms = self._screener.alarms(prediction.found)
-        self._firearms = firearms[~self._masks.hide(firearms.xyxy, *pixels.shape[:2])][:_MOST_FIREARMS]
-        self._fault = (
-            self._envelope.reason(prediction.readings) if prediction.readings else prediction.inconclusive_reason
-        )
-        self._changes.mark_examined()
 
     def _track(self, time: float, sightings: list[Sighting], is_usable: bool) -> list[Report]:
         """Continue the tracks with the latest firearms, start new ones, and return the alerts that they raise."""

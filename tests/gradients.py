@@ -3,6 +3,7 @@
 import copy
 import pickle
 import sys
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
@@ -45,7 +46,10 @@ def first_gradients(fit: Fit, with_objects: int) -> torch.Tensor:
     task.max_gradient_norm = None
     schedule = replace(fit.schedule, batch_size=_ROWS, precision="float32")
     trainer = Trainer(Fit(task, schedule, fit.folder), torch.device("cpu"))
+    # Rounding can tip one of a ReLU's inputs over 0. The pose network's coarse level is small enough for that to show.
+    is_pose = "frame" in load(np.arange(1))
     with (
+        patch("torch.nn.functional.relu", torch.nn.functional.silu) if is_pose else nullcontext(),
         patch.multiple(torch, randn_like=torch.zeros_like, randperm=torch.arange, rand_like=_same_in_every_row),
         patch.multiple(
             torch.nn.functional, dropout=_unchanged, dropout1d=_unchanged, dropout2d=_unchanged, dropout3d=_unchanged

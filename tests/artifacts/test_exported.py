@@ -49,14 +49,16 @@ def test_the_default_body_model_is_exported_in_under_4_mb(model, tmp_path):
 
 
 def resized(pixels, zoom):
+    def neighbours(length, side, axis):
+        at = ((np.arange(side) + 0.5) * (length / side) - 0.5).astype(np.float32)
+        first = np.floor(at).astype(int)
+        shares = np.expand_dims(at - first, [other for other in range(3) if other != axis]).astype(np.float32)
+        weights = (np.rint(2048 * share).astype(int) for share in (1 - shares, shares))
+        return zip((first.clip(0, length - 1), (first + 1).clip(0, length - 1)), weights)
+
     def bilinear(image, target):
-        for axis, side in enumerate(target):
-            at = ((np.arange(side) + 0.5) * image.shape[axis] / side - 0.5).clip(0, image.shape[axis] - 1)
-            share = np.expand_dims(at % 1, [other for other in range(3) if other != axis])
-            image = (1 - share) * image.take(np.floor(at).astype(int), axis) + share * image.take(
-                np.ceil(at).astype(int), axis
-            )
-        return np.floor(image + 0.5)
+        wide = sum(image[:, at] * weight for at, weight in neighbours(image.shape[1], target[1], 1))
+        return (sum((wide[at] >> 4) * weight >> 16 for at, weight in neighbours(len(image), target[0], 0)) + 2) >> 2
 
     target = [round(side * zoom) for side in pixels.shape[:2]]
     while all(side >= 2 * wanted for side, wanted in zip(pixels.shape, target)):
@@ -102,7 +104,7 @@ def iou(a, b):
 def alarms_by_the_description(folder, pixels):
     constants = json.loads((folder / "graphs.json").read_text())["constants"]
     session, left = onnxruntime.InferenceSession(folder / "detector.onnx"), []
-    for view, white, part, corner, is_coarse in views_of(pixels.astype(float), constants):
+    for view, white, part, corner, is_coarse in views_of(pixels.astype(int), constants):
         height, width, _ = view.shape
         padding = [(0, max(side + -side % 32, 64) - side) for side in (height, width)] + [(0, 0)]
         image = np.pad(np.minimum(view / white, 1), padding, constant_values=constants["pad_value"])
@@ -139,7 +141,7 @@ def alarms_by_the_description(folder, pixels):
 @pytest.mark.parametrize("lane", ["baggage", "carrier"])
 def test_a_detector_that_is_run_from_its_description_alone_gives_the_same_boxes(lane, models, bags, photos, tmp_path):
     rayscreen.export(models[lane], tmp_path)
-    paths = sorted((bags / "test" if lane == "baggage" else photos / "images").glob("*.jpg"))[:8]
+    paths = sorted((bags / "train" if lane == "baggage" else photos / "images").glob("*.jpg"))[:24]
     screener, compared = rayscreen.load(models[lane]), 0
     for path in paths:
         pixels = np.asarray(Image.open(path).convert("RGB"))

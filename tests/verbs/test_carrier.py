@@ -193,7 +193,7 @@ def test_a_detr_from_a_folder_is_exported_as_the_person_detector(firearm_model, 
     ],
 )
 def test_what_shows_no_scene_is_never_clear(firearm_model, photos, change, reason):
-    screener = rayscreen.load(firearm_model, allow_simulated=True, threshold=0.999)
+    screener = rayscreen.load(firearm_model, allow_simulated=True, threshold=1 - 1e-8)  # which no score reaches
     pixels = read_picture(min(photos.glob("images/*.jpg"))).pixels
     assert screener.screen(pixels).decision == "clear"
     result = screener.screen(change(pixels))

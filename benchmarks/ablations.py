@@ -72,7 +72,9 @@ def write_features(work: Path, scans: list, share: slice) -> None:
         cuts = {name: zone_polygons(pose, quartered(found.frames)) for name, pose in poses.items()}
         for name, polygons in (cuts | {"fixed": fixed}).items():
             (work / name).mkdir(exist_ok=True)
-            features.records_of(stem, cut(found.frames, polygons), "paper").tofile(work / name / scan.id)
+            features.records_of(stem, cut(found.frames, polygons, found.scan.angles, "up"), "paper").tofile(
+                work / name / scan.id
+            )
 
 
 class PaperLosses(HeadLosses):

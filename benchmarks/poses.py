@@ -34,7 +34,7 @@ PAPER = {"channels": 128, "pretraining_epochs": 20, "schedule": {"epochs": 4}}  
 
 def generic(source: PoseSource, found: Segmentation, whole_cells: bool) -> np.ndarray:
     """Each heatmap's highest point, whatever side it is on. The paper takes the highest cell's centre."""
-    heatmaps = source.estimator().heatmaps(quartered(found.frames))[0]
+    heatmaps = source.estimator().heatmaps(quartered(found.frames), found.scan.angles)[0]
     if coco.PART in source.parts:
         points = coco.limb_joints(Network(source.parts[coco.PART].graph), found.frames, confined=False)[..., :2]
     elif whole_cells:

@@ -20,7 +20,7 @@ from rayscreen.lanes.body.geometry import PIXEL_MM, ZONES
 from rayscreen.lanes.body.raadnet.inputs import slots
 from rayscreen.lanes.body.simulator.scans import Simulation
 from rayscreen.lanes.body.zones.crops import MARGIN, SIZE, Crops
-from rayscreen.lanes.body.zones.views import CROP_OF, PAIRS
+from rayscreen.lanes.body.zones.views import TSA
 
 SCANS = 1200
 
@@ -28,7 +28,7 @@ SCANS = 1200
 def brightness_statistics(crops: Crops) -> np.ndarray:
     """(17, features): nine statistics within the polygon in each view, summed up over the views in four ways."""
     rows = []
-    for pixels, mask in zip(crops.pixels, crops.masks(np.arange(len(PAIRS)))):
+    for pixels, mask in zip(crops.pixels, crops.masks(np.arange(len(TSA.pairs)))):
         values = np.sort(pixels[mask > 0])
         ranks = (np.array([0.1, 0.25, 0.5, 0.75, 0.9, 0.99, 1]) * (len(values) - 1)).astype(int)
         rows.append([values.mean(), values.std(), *values[ranks]])
@@ -38,8 +38,9 @@ def brightness_statistics(crops: Crops) -> np.ndarray:
 
 def covered(crops: Crops, zone: int, view: int, box: list[float]) -> tuple[bool, bool, bool]:
     """Whether a sighting's centre is in its zone's polygon and in its crop, and its view in the authors' table."""
-    if (index := CROP_OF.get((zone, view))) is None:
+    if (zone, view) not in TSA.pairs:
         return False, False, False
+    index = TSA.crop_of(zone, view)
     centre = np.reshape(box, (2, 2)).mean(axis=0) / 2 - crops.corners[index]
     in_polygon = cv2.pointPolygonTest(crops.polygons[index], centre.tolist(), False) >= 0
     return in_polygon, bool((np.abs(centre - MARGIN - SIZE / 2) < SIZE / 2).all()), index in slots("paper")

@@ -86,17 +86,17 @@ def store(scans, once) -> Path:
 
 @pytest.fixture(scope="session")
 def stem():
-    from rayscreen.lanes.body.raadnet.config import PRESETS
+    from rayscreen.lanes.body.raadnet.config import MOBILENET
     from rayscreen.lanes.body.raadnet.stem import Stem
 
     try:
-        return Stem.pretrained(PRESETS["fast"].backbone)
+        return Stem.pretrained(MOBILENET)
     except InputError as error:
         unavailable(f"the pretrained backbone: {error}")
 
 
 @pytest.fixture(scope="session")
-def model(store, stem, once) -> Path:
+def model(store, once) -> Path:
     """A default ensemble, trained through the command line."""
 
     def make(folder):

@@ -100,6 +100,7 @@ def screen(
     *,
     out: Location | None = None,
     pictures: Location | None = None,
+    show_scan: bool = False,
     tdr: Location | None = None,
     mask: Region | Sequence[Region] = (),
     duration: float | None = None,
@@ -120,6 +121,9 @@ def screen(
         for images. For images, a .json file gets COCO results.
     pictures
         A folder for a copy of each image with its findings drawn on it, and for each event's best frame and clip.
+        For a body, the findings are drawn on a neutral figure.
+    show_scan
+        Put the views of a body scan in its picture, beside that figure.
     tdr
         A folder for a DICOS Threat Detection Report on each bag.
     mask
@@ -139,7 +143,8 @@ def screen(
     require(bool(paths := _texts(inputs)), "name at least one file or folder to screen")
     lane = lane_of(screener.model)
     kind = lane.screening.load()
-    own = _options(kind, lane.inputs, pictures=pictures, tdr=tdr, mask=mask if len(mask) else None, duration=duration)
+    video = {"mask": mask if len(mask) else None, "duration": duration}
+    own = _options(kind, lane.inputs, pictures=pictures, show_scan=show_scan, tdr=tdr, **video)
     screening = kind(screener, paths, _text(out), overwrite, **own)
     screening.on_alert = on_alert
     with _executor(executor, screening.work) as chosen:
@@ -574,8 +579,10 @@ def simulate(
     count: int,
     seed: int = 0,
     people: int | None = None,
-    views: Literal[16, 64] | None = None,
-    style: Literal["usual", "narrow"] | None = None,
+    views: int | None = None,
+    posture: Literal["up", "down"] | None = None,
+    threat_free: bool = False,
+    style: Literal["usual", "narrow", "hard"] | None = None,
     spoil: str | None = None,
     video: bool = False,
     images: bool = False,
@@ -596,9 +603,14 @@ def simulate(
     people
         How many people the scans show. By default one for every four scans.
     views
-        16, the default, writes .aps files, and 64 writes .a3daps files.
+        How many views a scan has, evenly spaced round a turn: from 2, a front and a back, to 64. By default 16.
+    posture
+        Whether the arms are up, the default, or down.
+    threat_free
+        Write scans with no threats, as `train raadnet --clear` takes.
     style
-        The make of body scanner. The shipped pose network has never seen the narrow one.
+        The make of body scanner. No shipped network has seen the narrow one, or the hard one, whose passengers carry
+        thin, faint and moulded threats among belts, zips and folds.
     spoil
         A fault or a shield to give every input, such as blur, foil or lead. An unknown name lists the lane's.
     video
@@ -610,9 +622,8 @@ def simulate(
     require(count >= 1, "--count must be 1 or more")
     require(seed >= 0, "--seed must not be negative")
     write = LANES[lane].simulate.load()
-    own = _options(
-        write, f"`simulate {lane}`", people=people, views=views, style=style, spoil=spoil, video=video, images=images
-    )
+    scans = {"people": people, "views": views, "posture": posture, "threat_free": threat_free, "style": style}
+    own = _options(write, f"`simulate {lane}`", **scans, spoil=spoil, video=video, images=images)
     with _executor(executor, count) as chosen:
         return write(os.fspath(out), count, seed, chosen, **own)
 

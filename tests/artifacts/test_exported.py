@@ -11,7 +11,7 @@ from PIL import Image
 import rayscreen
 from in_process import BAG, MODELS, PHOTO, SCAN, serving
 from rayscreen.lanes.body.raadnet.inputs import slots
-from rayscreen.lanes.body.zones.views import PAIRS
+from rayscreen.lanes.body.zones.views import TSA
 
 INPUTS = {"body": SCAN, "baggage": BAG, "carrier": PHOTO}
 
@@ -37,7 +37,7 @@ def test_an_exported_model_screens_and_serves_as_its_original_and_names_what_it_
         assert [value["name"] for value in graph["inputs"]] == [node.name for node in session.get_inputs()]
         assert graph["file"] in text
     if lane == "body":
-        assert described["constants"]["zone_views"][4] == [PAIRS[crop][1] for crop in slots("fast")[4]]
+        assert described["constants"]["zone_views"][4] == [TSA.pairs[crop][1] for crop in slots("fast")[4]]
         assert not json.loads((out / "card.json").read_text())["data"]["folds"]
 
 

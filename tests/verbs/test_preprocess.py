@@ -16,7 +16,7 @@ from rayscreen import config
 from rayscreen.io import storage
 from rayscreen.lanes.body.labels import read_labels
 from rayscreen.lanes.body.zones.store import CropStore
-from rayscreen.lanes.body.zones.views import PAIRS
+from rayscreen.lanes.body.zones.views import TSA
 
 
 @pytest.fixture
@@ -35,7 +35,7 @@ def times(folder):
 def test_plain_pyarrow_reads_each_zone_and_view_once(store, scans):
     table = pq.read_table(store)
     keys = list(zip(*(table[name].to_pylist() for name in ("scan", "zone", "view"))))
-    assert sorted(keys) == sorted((path.stem, *pair) for path in scans.glob("*.aps") for pair in PAIRS)
+    assert sorted(keys) == sorted((path.stem, *pair) for path in scans.glob("*.aps") for pair in TSA.pairs)
 
     row = table.slice(100, 1).to_pylist()[0]
     expected = rayscreen.segment(scans / f"{row['scan']}.aps").crops()
@@ -50,7 +50,7 @@ def test_format_1_is_as_documented(store):
     manifest = json.loads((store / "_store.json").read_text())
     assert manifest["format_version"] == 1 and manifest["settings"]["pose"].startswith("pose-")
     assert pq.read_table(store).column_names == ["scan", "zone", "view", "left", "top", "polygon", "rcv", "pixels"]
-    assert (len(PAIRS), config.fingerprint(PAIRS)) == (242, "b4b26d06080539d9")
+    assert (len(TSA.pairs), config.fingerprint(TSA.pairs)) == (242, "b4b26d06080539d9")
 
 
 def test_bad_files_are_listed_while_the_rest_go_on(preprocess, few, tmp_path):
@@ -64,7 +64,7 @@ def test_bad_files_are_listed_while_the_rest_go_on(preprocess, few, tmp_path):
             "gone.aps": "no such file",
         }
         assert [it["message"][:25] for it in summary["unusable"]] == ["the scan has blank frames"]
-        assert pq.read_table(tmp_path / "store").num_rows == 3 * len(PAIRS)
+        assert pq.read_table(tmp_path / "store").num_rows == 3 * len(TSA.pairs)
 
 
 def test_a_rerun_does_only_what_is_missing_changed_or_damaged(preprocess, few, scans, tmp_path):
@@ -138,7 +138,7 @@ def test_after_kills_on_ray_nothing_is_lost_or_doubled(cli, scans, store, tmp_pa
 
     summary = json.loads(support.rayscreen("preprocess", links, out, "--json").stdout)
     assert summary["unchanged"] == len(before) and before.items() <= times(out).items()
-    assert not list(out.glob(".*")) and pq.read_table(out, columns=["zone"]).num_rows == 240 * len(PAIRS)
+    assert not list(out.glob(".*")) and pq.read_table(out, columns=["zone"]).num_rows == 240 * len(TSA.pairs)
     for path in out.glob("*.parquet"):
         undisturbed = pq.read_table(store / f"{path.stem[:32]}.parquet")
         assert pq.read_table(path)["pixels"].equals(undisturbed["pixels"])

@@ -7,13 +7,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import rayscreen
 from rayscreen.boxes import area, intersection
 from rayscreen.io import storage
 from rayscreen.io.storage import natural_key
+from rayscreen.lanes.body import avatar
+from rayscreen.lanes.body.explanation import Layout, on_figure
+from rayscreen.lanes.body.geometry import AT
 from rayscreen.lanes.body.labels import read_labels, read_probabilities
-from rayscreen.lanes.body.simulator.scans import read_truth
+from rayscreen.lanes.body.simulator.scans import Simulation, read_truth
 from support import json_lines
 
 
@@ -139,3 +143,38 @@ def test_an_explanation_points_at_the_threat_in_the_files_own_views_and_pixels(c
     (same,) = (it["evidence"] for it in json.loads(printed.out)["findings"] if it["zone"] == finding.zone)
     (box,) = (it["box"] for it in same if it["view"] == -finding.evidence[0].view % 16)
     np.testing.assert_allclose(box, 2 * np.array(finding.evidence[0].box), atol=8)
+
+
+def test_evidence_is_drawn_on_the_figure_and_on_the_scan_only_when_asked(cli, model, unseen, tmp_path):
+    paths, screener = sorted(unseen.glob("*.aps"))[:8], rayscreen.load(model, explain=True)
+    result = next(result for result in map(screener.screen, paths) if result.findings)
+    figure, plain = np.asarray(result.plot()), np.asarray(rayscreen.load(model).screen(result.input).plot())
+    for finding in result.findings:
+        left, top, right, bottom = avatar.zone_box(finding.zone)
+        assert left <= finding.place[0] <= right and top <= finding.place[1] <= bottom
+    spots = np.argwhere((figure != plain).any(axis=2))[:, None, ::-1]
+    assert 0 < np.linalg.norm(spots - [finding.place for finding in result.findings], axis=2).min(axis=1).max() < 35
+
+    for options, wanted in (((), result.plot()), (("--show-scan",), result.plot(show_scan=True))):
+        cli("screen", model, result.input, "--explain", "--pictures", tmp_path, *options)
+        (written,) = tmp_path.iterdir()
+        assert Image.open(written).size == wanted.size and (wanted.width > figure.shape[1]) == bool(options)
+    assert "--show-scan needs --pictures" in cli("screen", model, result.input, "--show-scan", status=2).err
+
+
+@pytest.mark.parametrize("posture", ["up", "down"])
+def test_a_place_on_the_figure_is_where_the_point_is_on_the_person(posture):
+    scan = Simulation(36, views=4, posture=posture).scan(0)
+    found = rayscreen.segment(scan.frames, scanner=rayscreen.Scanner(angles=(0, 90, 180, 270), posture=posture))
+    crops, joints = found.crops(), Layout.of(found).joints
+
+    def place(zone, view, landmark):
+        return on_figure(crops, crops.views.crop_of(zone, view), scan.landmarks[view, AT[landmark]] / 2, joints)
+
+    for zone, view, side in ((5, 0, "front"), (17, 2, "back")):  # The figure's left is to the right of the picture.
+        (seen, right), (_, left) = (place(zone, view, f"{name}_shoulder") for name in ("right", "left"))
+        assert seen == side and right[0] + 50 < left[0]
+    assert place(13, 0, "right_knee")[1][1] + 30 < place(13, 0, "right_ankle")[1][1]
+    assert place(3, 0, "left_shoulder")[1][0] + 30 < place(3, 0, "left_elbow")[1][0]
+    side, (x, _) = place(14, 1, "left_knee")
+    assert side == "left" and x > place(14, 0, "left_knee")[1][0]

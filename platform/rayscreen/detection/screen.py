@@ -1,8 +1,7 @@
 """Screening images, with pictures and tables on request."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import repeat
 
@@ -10,7 +9,7 @@ from rayscreen.boxes import Detections
 from rayscreen.detection.bags import joined
 from rayscreen.detection.screener import DetectionScreener
 from rayscreen.engine.executor import Executor
-from rayscreen.engine.screening import Screened, Screening
+from rayscreen.engine.screening import Screening
 from rayscreen.errors import Problem
 from rayscreen.io import storage
 from rayscreen.io.annotations import pairing
@@ -18,8 +17,7 @@ from rayscreen.io.annotations.predictions import write_predictions
 from rayscreen.io.annotations.records import Categories
 from rayscreen.io.discovery import GROUPS
 from rayscreen.io.groups import Groups
-from rayscreen.io.images import FINDINGS, FINDINGS_SUFFIX, KIND, find_images, has_comment, write_image
-from rayscreen.io.outputs import claim_folder, require_replaceable
+from rayscreen.io.images import FINDINGS, KIND, find_images, write_image
 from rayscreen.io.tables import write_table
 from rayscreen.screening.results import Result
 from rayscreen.screening.screener import Screener
@@ -48,8 +46,7 @@ class ImageScreening(Screening):
     ) -> None:
         self.bags, self._missing = dict[str, str](), dict[str, str]()  # by image, and by bag
         super().__init__(screener, inputs, out, overwrite)
-        self.picture_folder = pictures
-        self.pictures = _picture_urls(self.inputs, pictures) if pictures else [None] * len(self.inputs)
+        self.draw_into(pictures)
         self.found: list[tuple[Detections, bool]] = []  # in each image, with whether it is inconclusive
 
     def find(self, inputs: Sequence[str]) -> tuple[list[str], list[Problem]]:
@@ -71,15 +68,6 @@ class ImageScreening(Screening):
             views[bag].append(result)
             if len(views[bag]) == counts[bag]:
                 yield joined(bag, views.pop(bag), self._missing.get(bag))
-
-    def run(self, executor: Executor, on_result: Callable[[Result], object] | None = None) -> Screened:
-        with claim_folder(self.picture_folder) if self.picture_folder else nullcontext():
-            if self.picture_folder:
-                storage.each(self._require_room, filter(None, self.pictures), self.picture_folder)
-            return super().run(executor, on_result)
-
-    def _require_room(self, picture: str) -> None:
-        require_replaceable(picture, lambda url: has_comment(url, FINDINGS), self.overwrite)
 
     def results(self, executor: Executor) -> Iterator[Result]:
         wants_detections = self.out is not None and storage.suffix(self.out) == ".json"
@@ -123,11 +111,6 @@ def screen_image(screener: DetectionScreener, item: tuple[str, str | None]) -> t
     if picture and prediction.picture:
         write_image(picture, screener.drawn(prediction.picture.pixels, result), FINDINGS)
     return result, prediction.found
-
-
-def _picture_urls(images: Sequence[str], folder: str) -> list[str | None]:
-    """Return an output URL for each image's annotated picture."""
-    return [storage.join(storage.absolute(folder), stem + FINDINGS_SUFFIX) for stem in pairing.unique_stems(images)]
 
 
 def _rows(result: Result) -> Iterator[dict[str, object]]:

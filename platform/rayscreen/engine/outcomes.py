@@ -29,6 +29,9 @@ class Omissions:
     without_scan: list[str] = field(default_factory=list)  # ids in the labels with no scan
     skipped: list[Problem] = field(default_factory=list)  # other files among the inputs
 
+    def __add__(self, other: Omissions) -> Omissions:
+        return Omissions(*(ours + theirs for ours, theirs in zip(vars(self).values(), vars(other).values())))
+
     def with_failures(self, failures: Iterable[tuple[str, str | None, bool]]) -> Omissions:
         """Return a copy with the failed inputs added to `rejected` or `unusable`.
 

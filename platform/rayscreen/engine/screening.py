@@ -12,7 +12,9 @@ from rayscreen.engine.executor import Executor
 from rayscreen.engine.recognising import is_screening
 from rayscreen.errors import InputError, Problem
 from rayscreen.io import storage
-from rayscreen.io.outputs import claim_file
+from rayscreen.io.annotations.pairing import unique_stems
+from rayscreen.io.images import FINDINGS, FINDINGS_SUFFIX, has_comment
+from rayscreen.io.outputs import claim_file, claim_folder, require_replaceable
 from rayscreen.screening.results import Event, Result, table_of
 from rayscreen.screening.screener import Screener
 
@@ -47,6 +49,17 @@ class Screening(ABC):
         self.inputs, self.skipped = self.find(inputs)
         self.notices: list[str] = []
         self.on_alert: Callable[[str, Event], object] | None = None  # for inputs that alarm before they have ended
+        self.picture_folder: str | None = None
+        self.pictures: list[str | None] = [None] * len(self.inputs)  # the URL of each input's picture
+
+    def draw_into(self, folder: str | None) -> None:
+        """Give each input a picture in this folder, if one is named. The subclass writes them."""
+        if folder:
+            self.picture_folder, stems = folder, unique_stems(self.inputs)
+            self.pictures = [storage.join(storage.absolute(folder), stem + FINDINGS_SUFFIX) for stem in stems]
+
+    def _require_room(self, picture: str) -> None:
+        require_replaceable(picture, lambda url: has_comment(url, FINDINGS), self.overwrite)
 
     @abstractmethod
     def find(self, inputs: Sequence[str]) -> tuple[list[str], list[Problem]]:
@@ -60,7 +73,12 @@ class Screening(ABC):
     def run(self, executor: Executor, on_result: Callable[[Result], object] | None = None) -> Screened:
         """Screen every input, and then write `out`. Each result goes to `on_result` as it comes, if that is given."""
         results, decisions = [], Counter[str]()
-        with claim_file(self.out, is_screening, self.overwrite) if self.out else nullcontext():
+        with (
+            claim_folder(self.picture_folder) if self.picture_folder else nullcontext(),
+            claim_file(self.out, is_screening, self.overwrite) if self.out else nullcontext(),
+        ):
+            if self.picture_folder:
+                storage.each(self._require_room, filter(None, self.pictures), self.picture_folder)
             named = (
                 self.screener.drawable(replace(result, input=given), storage.absolute(given))
                 for result, given in zip(self.results(executor), self.inputs, strict=True)

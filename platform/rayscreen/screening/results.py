@@ -120,12 +120,17 @@ class Result(ResultRecord):
     """The decision on one input: clear, alarm or inconclusive, with its findings or its reason."""
 
     plotter: Callable[[Any], Any] | None = field(default=None, repr=False, compare=False)  # draws it on its input
+    scan_plotter: Callable[[Any], Any] | None = field(default=None, repr=False, compare=False)  # and on a body image
     statistics: dict[str, float] = field(default_factory=dict, repr=False, compare=False)  # by which drift is measured
 
     def to_json(self) -> dict[str, Any]:
         """Return the result as `screen --json` prints it."""
         hidden = {own.name for own in fields(self) if not own.repr}
-        return {key: value for key, value in _listed(asdict(replace(self, plotter=None))).items() if key not in hidden}
+        return {
+            key: value
+            for key, value in _listed(asdict(replace(self, plotter=None, scan_plotter=None))).items()
+            if key not in hidden
+        }
 
     def rows(self) -> list[dict[str, Any]]:
         """Return a row for each finding, with the input and its decision, or one such row if there is no finding."""
@@ -136,11 +141,11 @@ class Result(ResultRecord):
         """Return the `rows` as a table."""
         return table_of(self.rows())
 
-    def plot(self) -> Image.Image:
-        """Return a picture of the findings: on the image, or for a body scan on a neutral figure."""
+    def plot(self, show_scan: bool = False) -> Image.Image:
+        """Return a picture of the findings: on the image, or for a body on a neutral figure unless `show_scan`."""
         if self.plotter is None:
             raise ValueError("only a result that comes straight from a screener can be drawn")
-        return self.plotter(self)
+        return (self.scan_plotter if show_scan and self.scan_plotter else self.plotter)(self)
 
 
 @dataclass(frozen=True)

@@ -111,6 +111,10 @@ class Screener(ABC):
     def plot(source: Any, result: Result) -> Image.Image:
         """Return a picture of the result that `source` gave."""
 
+    def scan_plotter(self, source: Any) -> Callable[[Result], Image.Image] | None:
+        """Return a function that draws a result on a body image, which `plot` keeps private. Other lanes have none."""
+        return None
+
     def descriptions(self) -> list[tuple[str, str]]:
         """Return the package and the name of each text that tells another runtime how to use the model's graphs."""
         return []
@@ -175,7 +179,7 @@ class Screener(ABC):
 
     def drawable(self, result: Result, source: Any) -> Result:
         """Return a copy of the result whose `plot` method draws it on `source`."""
-        return replace(result, plotter=partial(self.plot, source))
+        return replace(result, plotter=partial(self.plot, source), scan_plotter=self.scan_plotter(source))
 
     @property
     def networks(self) -> Networks:

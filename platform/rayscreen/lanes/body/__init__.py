@@ -5,6 +5,7 @@ from rayscreen.engine.lane import Lane, Lazy, Method
 
 OPTIONS = {
     "labels": "The label file. By default labels.csv among the scans.",
+    "clear": "A folder of threat-free scans, which need no labels. It may repeat.",
     "refine": "What makes the views' joints agree: ransac, vpose or none. By default ransac, or vpose with --vpose.",
     "pose": "Where joints come from: a model folder, a COCO heatmap network (.onnx) or a table of keypoints.",
     "vpose": "A model folder whose VPose replaces the shipped one.",

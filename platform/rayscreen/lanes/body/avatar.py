@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from rayscreen.lanes.body.findings import ConcealedFinding, ZoneFinding
+from rayscreen.lanes.body.findings import ConcealedFinding, ExplainedFinding, ZoneFinding
 from rayscreen.screening.results import Result
 
 # x is toward the figure's left and y is up. The back, zone 17, is drawn beside the figure.
@@ -19,6 +19,7 @@ _LEFT_HALF = {
     (15, 16): [(15, 22), (28, 22), (29, 7), (35, 0), (17, 0)],
 }
 _CHEST = np.array([(-17, 146), (17, 146), (17, 124), (-17, 124)])
+_BONES = {1: (-24, 13), 3: (24, 13), 2: (17, 38), 4: (-17, 38)}  # The other zones' run straight down.
 
 HEAD = ((0, 159), 10.5)  # centre and radius
 OUTLINES: dict[int, np.ndarray] = {
@@ -36,13 +37,24 @@ OUTLINES: dict[int, np.ndarray] = {
 _PIXELS_PER_UNIT = 3
 _SIZE = (390, 640)  # the image's width and height
 _ORIGIN = (165, 625)  # the pixel between the figure's feet
+_SPOT, _SPOT_RADIUS = "#ffe600", 9
 _FILLS = {"clear": "#b9c0ca", "alarm": "#e0002a", "inconclusive": "#f0b429"}
 
 
 def draw(result: Result) -> Image.Image:
-    """Return the figure under the decision, with alarmed zones in red. An inconclusive scan's figure is all amber."""
+    """Return the figure under the decision, with alarmed zones in red. An inconclusive scan's figure is all amber.
+
+    An explained finding has a spot where its evidence lies, with the side of the body that it is on.
+    """
     alarmed = {finding.zone for finding in result.findings if isinstance(finding, ZoneFinding | ConcealedFinding)}
-    return figure(result.decision, alarmed)
+    image = figure(result.decision, alarmed)
+    pen, font = ImageDraw.Draw(image), ImageFont.load_default(13)
+    for finding in result.findings:
+        if isinstance(finding, ExplainedFinding):
+            pen.circle(finding.place, _SPOT_RADIUS, _SPOT, "black", 2)
+            at = finding.place[0], finding.place[1] + _SPOT_RADIUS + 2
+            pen.text(at, finding.side, "black", font, "mt", stroke_width=2, stroke_fill="white")
+    return image
 
 
 def figure(heading: str = "", alarmed: Collection[int] = ()) -> Image.Image:
@@ -63,6 +75,12 @@ def zone_box(zone: int) -> tuple[float, ...]:
     """Return the box around a zone, in the figure's pixels."""
     corners = _in_pixels(OUTLINES[zone])
     return tuple(map(float, (*corners.min(axis=0), *corners.max(axis=0))))
+
+
+def zone_outline(zone: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return a zone's corners in the figure's pixels, and the direction of its bone, away from the neck."""
+    across, up = _BONES.get(zone, (0, -1))
+    return _in_pixels(OUTLINES[zone]), np.array([across, -up])
 
 
 def _in_pixels(points: np.ndarray) -> np.ndarray:

@@ -115,7 +115,11 @@ def measure(screener: BodyScreener, data: str, labels: str | None, executor: Exe
     seen = np.array([not trained.isdisjoint(names) for names in zip(ids, digests)])
     truths = [url if url and result.simulated_input else None for url, result in zip(urls, results)]
     simulated = [result.simulated_input for result in results]
-    good = [(found, bool(labels.any())) for found, labels in zip(readings, scored.labels) if found]
+    good = [
+        (found, bool(labels.any()))
+        for found, labels, result in zip(readings, scored.labels, results)
+        if found and result.zones
+    ]
     real = counts_as_evidence(simulated, digests, trained)
     repeated = ~first_copies(digests)
     return Measured(ids, table, scored, np.array(simulated), truths, seen, repeated, real, good, sources, omissions)
@@ -230,7 +234,7 @@ def calibrate(
 
 def _matching_store(data: str, screener: BodyScreener) -> CropStore:
     store, trained = CropStore.open(data), screener.model.preprocessing(Settings)
-    if replace(store.settings, scanner=trained.scanner, keypoints=trained.keypoints) != trained:
+    if not store.settings.cut_like(trained):
         raise InputError(
             "was cut with another pose model or refinement than this model uses; evaluate on the scans, "
             f"or preprocess them with --pose MODEL --refine {trained.refine}",

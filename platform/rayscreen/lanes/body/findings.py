@@ -51,6 +51,8 @@ class ExplainedFinding(ZoneFinding):
     """An alarmed zone with the views that caused the alarm."""
 
     evidence: tuple[Evidence, ...]  # the strongest first
+    side: str  # of the person, which faces the strongest view: front, left, back or right
+    place: tuple[float, float]  # of the strongest evidence, in pixels of the neutral figure
 
     def __str__(self) -> str:
         places = (f" [view {evidence.view} at {list(map(round, evidence.box))}]" for evidence in self.evidence)

@@ -5,6 +5,7 @@ the axis. A view at angle a sees it at (X cos a + Z sin a, Y), which is what nam
 """
 
 from functools import cache
+from typing import Literal
 
 import numpy as np
 
@@ -12,7 +13,8 @@ WIDTH, HEIGHT = 512, 660
 PIXEL_MM = np.array([1000 / 512, 3.175])  # wide, tall
 FIELD_MM = PIXEL_MM * (WIDTH, HEIGHT)
 VIEWS = 16
-VIEW_COUNTS = (16, 64)
+VIEW_COUNTS = (16, 64)  # of the TSA's turns, whose angles need no stating
+MAX_VIEWS = 64
 ZONES = tuple(range(1, 18))
 ZONE_NAMES = (
     "right upper arm", "right forearm", "left upper arm", "left forearm", "chest", "right abdomen",
@@ -47,23 +49,38 @@ BONES = (
     ),
 )
 
+Posture = Literal["up", "down"]  # of the arms
+Angles = tuple[float, ...]  # of some views, in degrees clockwise from the front
+type Views = int | Angles  # A number stands for that many views, evenly spaced round a turn.
+
 
 @cache
-def view_axes(views: int) -> np.ndarray:
+def angles_of(views: Views) -> Angles:
+    """Return the angle of each view."""
+    return views if isinstance(views, tuple) else tuple(360 * view / views for view in range(views))
+
+
+def degrees_apart(angles: Angles, others: Angles) -> np.ndarray:
+    """Return the (angles, others) distances between two sets of directions, from 0 to 180 degrees."""
+    return np.abs((np.subtract.outer(angles, others) + 180) % 360 - 180)
+
+
+@cache
+def view_axes(views: Views) -> np.ndarray:
     """Return the (views, 2) cosine and sine of each view's angle, which weigh X and Z in its horizontal offset."""
-    angles = 2 * np.pi * np.arange(views) / views
+    angles = np.radians(angles_of(views))
     return np.stack([np.cos(angles), np.sin(angles)], axis=1)
 
 
-def as_seen(points: np.ndarray, views: int) -> np.ndarray:
+def as_seen(points: np.ndarray, views: Views) -> np.ndarray:
     """Return (points, 3) in each view's camera coordinates, as (views, points, 3) mm: across, down and away."""
     (cos, sin), (x, y, z) = view_axes(views).T[..., None], points.T
-    seen = np.empty((views, *points.shape))
+    seen = np.empty((len(cos), *points.shape))
     seen[..., 0], seen[..., 1], seen[..., 2] = x * cos + z * sin, y, z * cos - x * sin
     return seen
 
 
-def project(points: np.ndarray, views: int) -> np.ndarray:
+def project(points: np.ndarray, views: Views) -> np.ndarray:
     """Return the orthographic projection of (points, 3) into each view, as (views, points, 2) mm."""
     return as_seen(points, views)[..., :2]
 

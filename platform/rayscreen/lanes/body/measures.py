@@ -10,9 +10,9 @@ import cv2
 import numpy as np
 
 from rayscreen.lanes.body.frames import HALF
-from rayscreen.lanes.body.geometry import VIEWS, ZONE_NAMES, ZONES
+from rayscreen.lanes.body.geometry import ZONE_NAMES, ZONES
 from rayscreen.lanes.body.zones.crops import Crops
-from rayscreen.lanes.body.zones.views import CROP_OF, PAIRS
+from rayscreen.lanes.body.zones.views import ViewSet
 from rayscreen.screening.envelope import Measure, Reading, Readings
 
 _SEARCH = "remove what covers it and scan again, or search it by hand"
@@ -43,6 +43,7 @@ MEASURES = {
 _CELL = 4  # pixels of a working frame
 _SPARE = HALF[1] % _CELL  # rows at the top that fill no cell
 _ROWS, _COLUMNS = HALF[1] // _CELL, HALF[0] // _CELL
+_MEAN = np.full(_CELL, 1 / _CELL, np.float32)
 _COARSE = 3  # the step of the coarse differences, in pixels
 # Zones are painted on three layers, so that the air between two limbs does not count as the inside of either.
 _LAYER = dict.fromkeys(ZONES, 0) | dict.fromkeys((1, 2, 8, 11, 13, 15), 1) | dict.fromkeys((3, 4, 10, 12, 14, 16), 2)
@@ -59,6 +60,7 @@ class _Cells:
     detail: np.ndarray  # (fine and coarse, across and down, ...): mean absolute second differences
     layers: np.ndarray  # (3, ...): the zone of each cell, or 0
     zone: np.ndarray  # the same on one layer
+    views: ViewSet
 
     @classmethod
     def of(cls, crops: Crops, outlines: np.ndarray) -> _Cells:
@@ -66,10 +68,10 @@ class _Cells:
         padded = cv2.copyMakeBorder(frames, *[_COARSE] * 4, cv2.BORDER_REPLICATE)
 
         def middle_rows(down: int, across: int) -> np.ndarray:
-            return padded[_COARSE + down + 1 :: _CELL, _COARSE + across :][: VIEWS * _ROWS, : HALF[0]]
+            return padded[_COARSE + down + 1 :: _CELL, _COARSE + across :][: len(crops.views) * _ROWS, : HALF[0]]
 
         def pooled(rows: np.ndarray) -> np.ndarray:
-            return np.ascontiguousarray(cv2.boxFilter(rows, cv2.CV_32F, (_CELL, 1))[:, _CELL // 2 :: _CELL])
+            return (rows.astype(np.float32).reshape(-1, _CELL) @ _MEAN).reshape(-1, _COLUMNS)
 
         centre = middle_rows(0, 0)
         detail = [
@@ -79,31 +81,32 @@ class _Cells:
             ]
             for step in (1, _COARSE)
         ]
-        layers = np.zeros((3, VIEWS, _ROWS, _COLUMNS), np.uint8)
+        layers = np.zeros((3, len(crops.views), _ROWS, _COLUMNS), np.uint8)
         fixed = np.rint(16 * ((outlines - (0, _SPARE)) / _CELL - 0.5)).astype(np.int32)
-        for (zone, view), start, end in zip(PAIRS, crops.starts.tolist(), crops.starts[1:].tolist()):
+        for (zone, view), start, end in zip(crops.views.pairs, crops.starts.tolist(), crops.starts[1:].tolist()):
             cv2.fillConvexPoly(layers[_LAYER[zone], view], fixed[start:end], zone, shift=4)
         stacked = layers.reshape(3, -1, _COLUMNS)
         brightness = pooled(cv2.addWeighted(centre, 0.5, middle_rows(2, 0), 0.5, 0))
-        return cls(brightness, np.array(detail), stacked, stacked.max(axis=0))
+        return cls(brightness, np.array(detail), stacked, stacked.max(axis=0), crops.views)
 
     def worst(self, values: np.ndarray, zones: np.ndarray, views: int) -> Reading:
-        """Return the highest value that some cell of one zone reaches in that many views, and the zone."""
-        inside = np.flatnonzero(zones > 0)
-        peaks = np.full((len(ZONES) + 1) * VIEWS, -np.inf, np.float32)
-        places = zones.ravel()[inside].astype(int) * VIEWS + inside % self.zone.size // (_ROWS * _COLUMNS)
+        """Return the highest value that some cell of one zone reaches in that many views of 16, and the zone."""
+        inside, count = np.flatnonzero(zones > 0), len(self.views)
+        peaks = np.full((len(ZONES) + 1) * count, -np.inf, np.float32)
+        places = zones.ravel()[inside].astype(int) * count + inside % self.zone.size // (_ROWS * _COLUMNS)
         np.maximum.at(peaks, places, values.ravel()[inside % self.zone.size])
-        reached = np.sort(peaks.reshape(-1, VIEWS)[1:])[:, -views]
+        reached = np.sort(peaks.reshape(-1, count)[1:])[:, -self.views.share(views)]
         return Reading(float(reached.max()), ZONE_NAMES[reached.argmax()])
 
 
 def measure(crops: Crops, from_volume: bool = False) -> Readings:
     """Return every measure's worst value in a scan."""
     cells = _Cells.of(crops, outlines := crops.outlines())
-    by_view = np.sort(cells.brightness.reshape(VIEWS, -1)[:, ::3])
+    by_view = np.sort(cells.brightness.reshape(len(crops.views), -1)[:, ::3])
     unseen = (by_view == 0).sum(axis=1)
     air, skin = (
-        by_view[range(VIEWS), (unseen + share * (by_view.shape[1] - 1 - unseen)).astype(int)] for share in (0.25, 0.98)
+        by_view[range(len(by_view)), (unseen + share * (by_view.shape[1] - 1 - unseen)).astype(int)]
+        for share in (0.25, 0.98)
     )
     haze = np.log((air + 1) / (skin + 1))
     return {
@@ -118,11 +121,11 @@ def measure(crops: Crops, from_volume: bool = False) -> Readings:
 def _sharpness(cells: _Cells) -> Readings:
     """Compare coarse with fine detail in each zone and each view. Blur takes the fine detail, and noise adds to it."""
     inside = np.flatnonzero(cells.zone > 0)
-    groups = ((cells.zone.ravel()[inside] - 1, len(ZONES)), (inside // (_ROWS * _COLUMNS), VIEWS))
+    groups = ((cells.zone.ravel()[inside] - 1, len(ZONES)), (inside // (_ROWS * _COLUMNS), len(cells.views)))
     detail = cells.detail.reshape(4, -1).take(inside, axis=1)
     sums = np.hstack([[np.bincount(group, values, count) for values in detail] for group, count in groups]) + 1
     softness = np.log(sums[2:] / sums[:2])  # (across and down, zones and then views)
-    places = [*(f"on the {name}" for name in ZONE_NAMES), *(f"in view {view}" for view in range(VIEWS))]
+    places = [*(f"on the {name}" for name in ZONE_NAMES), *(f"in view {view}" for view in range(len(cells.views)))]
     blur, noise = softness.max(axis=0), -softness[0]
     return {name: Reading(float(by.max()), places[by.argmax()]) for name, by in (("blur", blur), ("noise", noise))}
 
@@ -147,24 +150,24 @@ def _shields(cells: _Cells, air: np.ndarray) -> Readings:
 
 def _gap(cells: _Cells, zone: int) -> Reading:
     """Return how dark three whole rows of a zone are, in three views. Round hands and feet, a patch may be just air."""
-    rows = np.where(cells.layers[_LAYER[zone]] == zone, cells.brightness, -1).max(axis=1).reshape(VIEWS, _ROWS)
+    rows = np.where(cells.layers[_LAYER[zone]] == zone, cells.brightness, -1).max(axis=1).reshape(-1, _ROWS)
     rows[rows < 0] = 255  # outside the zone
     darkest = np.maximum.reduce([rows[:, :-2], rows[:, 1:-1], rows[:, 2:]]).min(axis=1)
-    return Reading(-float(np.log(np.sort(darkest)[2] + 1)), ZONE_NAMES[zone - 1])
+    return Reading(-float(np.log(np.sort(darkest)[cells.views.share(3) - 1] + 1)), ZONE_NAMES[zone - 1])
 
 
 def _framing(cells: _Cells, crops: Crops, outlines: np.ndarray, lit: np.ndarray) -> Readings:
     """Look for echoes away from the person, and for zones that reach beyond the frame."""
     chest, knee = (
         outlines[crops.starts[at] : crops.starts[at + 1], 1].min()
-        for at in (CROP_OF[_CHEST, 0], CROP_OF[_RIGHT_CALF, 0])
+        for at in (crops.views.crop_nearest(_CHEST, 0), crops.views.crop_nearest(_RIGHT_CALF, 0))
     )
     away = (cv2.dilate(cells.zone, np.ones((5, 7), np.uint8)) == 0) & (cells.brightness > lit)
-    below_head = away.reshape(VIEWS, _ROWS, -1)[:, max(int(chest) // _CELL, 0) : -4]  # and above the floor
-    others = np.count_nonzero(below_head, axis=(1, 2)) / (np.count_nonzero(cells.zone) / VIEWS + 1)
+    below_head = away.reshape(-1, _ROWS, _COLUMNS)[:, max(int(chest) // _CELL, 0) : -4]  # and above the floor
+    others = np.count_nonzero(below_head, axis=(1, 2)) / (np.count_nonzero(cells.zone) / len(cells.views) + 1)
     beyond = max(-outlines.min(), outlines[:, 0].max() - HALF[0])
     return {
-        "other": Reading(float(np.sort(others)[-3])),
+        "other": Reading(float(np.sort(others)[-cells.views.share(3)])),
         "cropped": Reading(float(beyond)),
         "feet": Reading(float(np.log(max(knee - chest, 1) / max(HALF[1] - knee, 1)))),
     }

@@ -1,7 +1,8 @@
 """Screens body scans with a model folder, in two stages: segmentation, then classification."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import compress, starmap
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +15,7 @@ from rayscreen.errors import InputError
 from rayscreen.evaluation.metrics import EPSILON, calibrated
 from rayscreen.io import storage
 from rayscreen.lanes.body import avatar
-from rayscreen.lanes.body.explanation import Layout, explained
+from rayscreen.lanes.body.explanation import Layout, explained, on_scan
 from rayscreen.lanes.body.findings import THREAT, ZoneFinding, zone_levels
 from rayscreen.lanes.body.geometry import LANDMARKS, ZONE_NAMES, ZONES
 from rayscreen.lanes.body.measures import MEASURES, measure
@@ -26,7 +27,7 @@ from rayscreen.lanes.body.scans.scan import Scan, Scanner
 from rayscreen.lanes.body.segmentation import segment_with
 from rayscreen.lanes.body.spoiling import SPOILINGS
 from rayscreen.lanes.body.zones.crops import Crops
-from rayscreen.lanes.body.zones.views import PAIRS
+from rayscreen.lanes.body.zones.views import TSA, ViewSet
 from rayscreen.screening.baseline import statistics_of
 from rayscreen.screening.envelope import Readings
 from rayscreen.screening.results import Result, decision_for
@@ -62,6 +63,14 @@ class ZoneThreat:
 class _Preprocessing:
     scanner: Scanner
     refine: estimator.Refine
+    views: ViewSet = TSA
+
+
+def _with_views(scanner: Scanner, views: ViewSet) -> Scanner:
+    """Return a model's profile with what its training scans said of themselves, for the formats that say nothing."""
+    if scanner.angles is None and views.angles != TSA.angles:
+        scanner = replace(scanner, turn="clockwise", angles=views.angles)
+    return replace(scanner, posture=views.posture)
 
 
 class BodyScreener(Screener):
@@ -79,10 +88,11 @@ class BodyScreener(Screener):
     ) -> None:
         super().__init__(model, **options)
         trained = model.preprocessing(_Preprocessing)
-        self.scanner = read_scanner(scanner or trained.scanner)
+        self.views, self.scanner = trained.views, read_scanner(scanner or _with_views(trained.scanner, trained.views))
         available = [name.removesuffix(".onnx") for name in model.card.files]
         self._estimate = estimator.PoseEstimator(self._network, available, trained.refine)
         self._config, self._explain = model.config(RaadNetConfig), explain
+        self._slots = slots(self._config.architecture, self.views)
 
     @property
     def stages(self) -> dict[str, Stage]:
@@ -94,19 +104,25 @@ class BodyScreener(Screener):
 
         if part == estimator.PART:
             return PoseGraph(PoseNet())
-        return Ensemble.untrained(self._config) if part == PART else None
+        return (
+            Ensemble.untrained(self._config, any(".novelties." in name for name in weights)) if part == PART else None
+        )
 
     @staticmethod
     def plot(source: Source, result: Result) -> Image.Image:
         """Draw the alarmed zones on a neutral figure. The scan itself is never looked at."""
         return avatar.draw(result)
 
+    def scan_plotter(self, source: Source) -> Callable[[Result], Image.Image]:
+        return partial(on_scan, source, self.scanner)
+
     def descriptions(self) -> list[tuple[str, str]]:
         return [(__package__, "graphs.md")]
 
     def constants(self) -> dict[str, Any]:
-        views = np.array(PAIRS)[slots(self._config.architecture), 1].tolist()
+        views = np.array(self.views.pairs)[self._slots, 1].tolist()
         own = {"landmarks": LANDMARKS, "zones": ZONE_NAMES, "zone_views": views, "average": self._config.average}
+        own |= {"angles": self.views.angles, "posture": self.views.posture}
         thresholds = {name: self.point.class_thresholds.get(name, self.threshold) for name in ZONE_NAMES}
         return super().constants() | own | {"thresholds": thresholds}
 
@@ -114,10 +130,10 @@ class BodyScreener(Screener):
         """Return a function that tries spoilt copies of a scan, rebuilt from its crops, on the threat's zone."""
         crops = self._crops_at(threat.source) if isinstance(threat.source, str) else threat.source.read(threat.id)
         frames, boxes = crops.frames() / np.float32(255), crops.middle_of(threat.zone)
-        which = slots(self._config.architecture)[threat.zone - 1]
+        which, scanner = self._slots[threat.zone - 1], Scanner(angles=self.views.angles, posture=self.views.posture)
 
         def trial(spoiling: Spoiling, degree: float, rng: np.random.Generator) -> Trial:
-            item = self._segment_one(Scan(spoiling.apply(frames, boxes, degree, rng)))
+            item = self._segment_one(Scan(spoiling.apply(frames, boxes, degree, rng), scanner))
             if isinstance(item, Result):
                 return Trial("inconclusive", None)
             logits = self.networks(PART)(*zone_inputs(item.crops, which))[0][threat.folds]
@@ -139,8 +155,15 @@ class BodyScreener(Screener):
 
     def classify(self, items: Sequence[Segmented | Result]) -> list[Result]:
         """Return a result for each segmented scan. An item that is already a result is passed on unchanged."""
+        items = [self._within_views(item) for item in items]
         logits = iter(self._logits([item.crops for item in items if isinstance(item, Segmented)]))
         return [item if isinstance(item, Result) else self._decide(item, next(logits)) for item in items]
+
+    def _within_views(self, item: Segmented | Result) -> Segmented | Result:
+        if isinstance(item, Result) or item.crops.views.is_like(self.views):
+            return item
+        reason = f"the scan has {item.crops.views}, but the model was trained on {self.views}"
+        return self.result(item.input, inconclusive_reason=reason, simulated_input=item.simulated)
 
     def _segment_one(self, source: Source) -> Segmented | Result:
         name = name_of(source)
@@ -151,7 +174,7 @@ class BodyScreener(Screener):
         segmentation = segment_with(self._estimate, scan)
         if segmentation.reason:
             return self.result(name, inconclusive_reason=segmentation.reason, simulated_input=scan.simulated)
-        crops, layout = segmentation.crops(), Layout.of(scan) if self._explain else None
+        crops, layout = segmentation.crops(), Layout.of(segmentation) if self._explain else None
         return Segmented(name, crops, scan.simulated, measure(crops, scan.from_volume), layout)
 
     def _logits(self, scans: Sequence[Crops]) -> list[np.ndarray]:
@@ -160,7 +183,7 @@ class BodyScreener(Screener):
         A GPU takes all zones of all scans in one batch. A CPU takes one zone at a time, so that its work stays in the
         cache.
         """
-        zones = [(crops, which) for crops in scans for which in slots(self._config.architecture)]
+        zones = [(crops, which) for crops in scans for which in self._slots]
         if not zones:
             return []
         ensemble = self.networks(PART)
@@ -179,8 +202,9 @@ class BodyScreener(Screener):
         reached = compress(zip(scores, ZONES), self._reached(np.array(scores)))
         alarms = [ZoneFinding(THREAT, score, zone) for score, zone in reached]
         if item.layout:
-            zones = slots(self._config.architecture)
-            alarms = [explained(alarm, item.crops, zones[alarm.zone - 1], item.layout, self._logit) for alarm in alarms]
+            alarms = [
+                explained(alarm, item.crops, self._slots[alarm.zone - 1], item.layout, self._logit) for alarm in alarms
+            ]
         reason = self.envelope.reason(item.readings)
         statistics = statistics_of(item.readings, max(scores))
         return self.result(

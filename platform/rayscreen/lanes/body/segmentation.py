@@ -19,6 +19,7 @@ from rayscreen.lanes.body.scans.readers import Source, read_scan, read_scanner
 from rayscreen.lanes.body.scans.scan import Scan, Scanner
 from rayscreen.lanes.body.zones.crops import Crops, cut
 from rayscreen.lanes.body.zones.polygons import Polygons, zone_polygons
+from rayscreen.lanes.body.zones.views import why_unseen
 from rayscreen.screening.screener import name_of
 
 
@@ -58,11 +59,11 @@ class Segmentation:
     @property
     def polygons(self) -> dict[int, dict[int, np.ndarray]]:
         """Return the zones' outlines, keyed by zone and then by view. The dict is empty if the scan is unusable."""
-        order = self.scan.order.tolist()
+        views = self.scan.order.argsort().tolist()
         return {
             zone: {
                 index: self.scan.to_pixels(self.polygons_mm[zone, view])
-                for index, view in enumerate(order)
+                for index, view in enumerate(views)
                 if (zone, view) in self.polygons_mm
             }
             for zone in ZONES
@@ -73,7 +74,7 @@ class Segmentation:
         """Return the crops that the classifier takes, or raise `Unusable` if the scan cannot be screened."""
         if self.frames is None or not self.usable:
             raise Unusable(self.reason)
-        return cut(self.frames, self.polygons_mm)
+        return cut(self.frames, self.polygons_mm, self.scan.angles, self.scan.scanner.posture)
 
     def to_json(self) -> dict[str, Any]:
         """Return the joints, the polygons and the outcome of the quality check as a JSON-serialisable dict."""
@@ -93,17 +94,20 @@ class Segmentation:
     def _joint_pixels(self, points_mm: np.ndarray | None) -> np.ndarray:
         if points_mm is None:
             return np.empty((0, len(JOINTS), 2))
-        return self.scan.to_pixels(points_mm[self.scan.order, : len(JOINTS)])
+        return self.scan.to_pixels(points_mm[self.scan.order.argsort(), : len(JOINTS)])
 
 
 def segment_with(estimate: PoseEstimator, scan: Scan, keypoints: np.ndarray | None = None) -> Segmentation:
     """Segment a scan with this pose estimator. Any `keypoints`, from a table, override the network's detections."""
     frames = pose = None
+    angles, posture = scan.angles, scan.scanner.posture
     try:
+        if unseen := why_unseen(angles):
+            raise Unusable(unseen)
         frames = working_frames(scan)
         quarters = quartered(frames)
-        pose = estimate(frames, quarters, None if keypoints is None else _in_mm(keypoints, scan))
-        quality.check(pose, quarters, scan.order)
+        pose = estimate(frames, quarters, angles, posture, None if keypoints is None else _in_mm(keypoints, scan))
+        quality.check(pose, quarters, scan.order, posture)
     except Unusable as fault:
         return Segmentation(scan, str(fault), frames, pose)
     return Segmentation(scan, None, frames, pose, zone_polygons(pose, quarters))

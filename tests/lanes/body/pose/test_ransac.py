@@ -15,7 +15,7 @@ def test_the_closed_form_is_the_least_squares_optimum():
     rng = np.random.default_rng(0)
     detected, weights = rng.normal(0, 200, (16, 1, 2)), rng.random((16, 1))
     fit = least_squares(lambda p: (np.sqrt(weights)[..., None] * (project(p[None], 16) - detected)).ravel(), [0, 0, 0])
-    np.testing.assert_allclose(triangulate(detected, weights)[0], fit.x, atol=1e-3)
+    np.testing.assert_allclose(triangulate(detected, weights, len(detected))[0], fit.x, atol=1e-3)
 
 
 @pytest.mark.parametrize("views", [16, 64])

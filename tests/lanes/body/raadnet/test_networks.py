@@ -12,21 +12,21 @@ from rayscreen.lanes.body.raadnet.config import PRESETS
 from rayscreen.lanes.body.raadnet.heads import FAST_HEADS, PaperHead
 from rayscreen.lanes.body.raadnet.inputs import slots
 from rayscreen.lanes.body.raadnet.network import RaadNet
-from rayscreen.lanes.body.raadnet.stem import Stem
+from rayscreen.lanes.body.raadnet.stem import MobileNetStem, Stem
 from rayscreen.lanes.body.raadnet.task import FastTask
-from rayscreen.lanes.body.zones.views import PAIRS
+from rayscreen.lanes.body.zones.views import TSA
 
 
 def test_the_paper_preset_has_the_papers_size():
-    network = RaadNet(Stem(), [PaperHead(PRESETS["paper"].width)])
+    network = RaadNet(MobileNetStem(), [PaperHead(PRESETS["paper"].width)])
     assert sum(parameter.numel() for parameter in network.parameters()) == pytest.approx(2.47e6, rel=0.005)
     assert sum(isinstance(module, torch.nn.Conv3d) for module in network.modules()) == 13
 
 
 def test_the_paper_sees_its_154_crops_and_the_fast_network_all():
     assert slots("paper").shape == (17, 12) and len(np.unique(slots("paper"))) == 154
-    assert len(np.unique(slots("fast"))) == len(PAIRS)
-    assert all(PAIRS[crop][0] == zone for zone, row in enumerate(slots("fast"), start=1) for crop in row)
+    assert len(np.unique(slots("fast"))) == len(TSA.pairs)
+    assert all(TSA.pairs[crop][0] == zone for zone, row in enumerate(slots("fast"), start=1) for crop in row)
 
 
 def test_the_stem_is_timms_on_viridis_images(stem):

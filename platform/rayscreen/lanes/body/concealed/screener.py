@@ -1,7 +1,8 @@
 """Screens single body images. Findings are shown on the neutral figure, and never on the image."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import cv2
@@ -84,9 +85,8 @@ class ConcealedScreener(DetectionScreener):
     def drawn(self, pixels: np.ndarray, result: Result) -> np.ndarray:
         return np.asarray(avatar.draw(result))
 
-    @staticmethod
-    def may_show(pixels: np.ndarray, result: Result) -> bool:
-        return False
+    def scan_plotter(self, source: Any) -> Callable[[Result], Image.Image]:
+        return partial(DetectionScreener.plot, source)
 
 
 def zone_at(box: np.ndarray, body: np.ndarray) -> int:

@@ -5,7 +5,7 @@ import numpy as np
 
 from rayscreen.artifacts.runtime import Network
 from rayscreen.errors import InputError
-from rayscreen.lanes.body.geometry import AT, JOINTS, SIDE_OF, SIDES
+from rayscreen.lanes.body.geometry import AT, JOINTS, SIDE_OF, SIDES, Views
 from rayscreen.lanes.body.pose.selection import select
 from rayscreen.lanes.body.scans.frame_folders import colour_map
 
@@ -19,7 +19,7 @@ _USUAL_SIZE = (256, 192)
 _MEAN, _STD = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], "f4")  # ImageNet's
 
 
-def limb_joints(network: Network, frames: np.ndarray, confined: bool = True) -> np.ndarray:
+def limb_joints(network: Network, frames: np.ndarray, confined: bool = True, angles: Views | None = None) -> np.ndarray:
     """Return the joints that a COCO network finds, as (views, joints, 3): x and y in mm, and a confidence.
 
     The head, which COCO lacks, is NaN.
@@ -35,7 +35,7 @@ def limb_joints(network: Network, frames: np.ndarray, confined: bool = True) -> 
     maps = np.nan_to_num(maps[:, [_KEYPOINTS.index(name) for name in _LIMBS]]).clip(1e-6)
     limbs, sharp = [AT[name] for name in _LIMBS], maps**4  # so that a wide Gaussian fits the window of its centroid
     joints = np.full((len(frames), len(JOINTS), 3), np.nan)
-    joints[:, limbs, :2] = select(sharp / sharp.sum(axis=(2, 3), keepdims=True), confined, SIDE_OF[limbs])[0]
+    joints[:, limbs, :2] = select(sharp / sharp.sum(axis=(2, 3), keepdims=True), confined, SIDE_OF[limbs], angles)[0]
     joints[:, limbs, 2] = maps.max(axis=(2, 3)).clip(max=1)
     for middle, name in _MIDPOINTS.items():
         joints[:, AT[middle]] = joints[:, [AT[f"{side}_{name}"] for side in SIDES]].mean(axis=1)

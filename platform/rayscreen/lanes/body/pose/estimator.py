@@ -1,5 +1,6 @@
 """The pose of a scan: heatmaps, selection, then refinement."""
 
+import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -7,7 +8,7 @@ from typing import Any, Literal
 import cv2
 import numpy as np
 
-from rayscreen.lanes.body.geometry import JOINTS, VIEWS, project, view_axes
+from rayscreen.lanes.body.geometry import JOINTS, VIEWS, Angles, Posture, Views, project, view_axes
 from rayscreen.lanes.body.pose import coco, ransac
 from rayscreen.lanes.body.pose.selection import select
 from rayscreen.lanes.body.vpose import inputs as vpose
@@ -27,17 +28,18 @@ class Pose:
     skeleton_mm: np.ndarray  # (landmarks, 3)
     refined_mm: np.ndarray  # (views, landmarks, 2)
     seems: np.ndarray  # (views, 17): the probability that a frame shows each of 16 views, or no whole person
+    angles: Angles
 
     @property
     def disagreement_mm(self) -> np.ndarray:
         """Return the (views, joints) reprojection errors: from each detection to the skeleton's projection."""
-        offsets = self.detected_mm - project(self.skeleton_mm, len(self.detected_mm))
+        offsets = self.detected_mm - project(self.skeleton_mm, self.angles)
         return np.linalg.norm(offsets[:, : len(JOINTS)], axis=2)
 
 
-def network_inputs(quarters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def network_inputs(quarters: np.ndarray, views: Views = VIEWS) -> tuple[np.ndarray, np.ndarray]:
     """Return the pose network's inputs for quarter-scale frames: the resized frames and their angles' (cos, sin)."""
-    return np.stack([cv2.resize(frame, INPUT_SIZE) for frame in quarters]), view_axes(len(quarters)).astype("f4")
+    return np.stack([cv2.resize(frame, INPUT_SIZE) for frame in quarters]), view_axes(views).astype("f4")
 
 
 class PoseEstimator:
@@ -53,28 +55,35 @@ class PoseEstimator:
             parts.append(vpose.PART)
         self.parts = tuple(parts)
 
-    def heatmaps(self, quarters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def heatmaps(self, quarters: np.ndarray, views: Views) -> tuple[np.ndarray, np.ndarray]:
         """Return the landmark heatmaps and the view probabilities of quarter-scale frames."""
-        (frames, axes), network = network_inputs(quarters), self._networks(PART)
-        outputs = [network(frames[at : at + VIEWS], axes[at : at + VIEWS]) for at in range(0, len(axes), VIEWS)]
-        heatmaps, seems = map(np.concatenate, zip(*outputs))
-        return heatmaps, seems
+        (frames, axes), network = network_inputs(quarters, views), self._networks(PART)
+        batches = np.resize(np.arange(len(axes)), (math.ceil(len(axes) / VIEWS), VIEWS))  # The graph takes 16 frames.
+        heatmaps, seems = map(np.concatenate, zip(*(network(frames[batch], axes[batch]) for batch in batches)))
+        return heatmaps[: len(axes)], seems[: len(axes)]
 
-    def __call__(self, frames: np.ndarray, quarters: np.ndarray, given_mm: np.ndarray | None = None) -> Pose:
+    def __call__(
+        self,
+        frames: np.ndarray,
+        quarters: np.ndarray,
+        angles: Angles,
+        posture: Posture,
+        given_mm: np.ndarray | None = None,
+    ) -> Pose:
         """Return the pose of a scan, from its working frames and their quarter-scale copies.
 
         `given_mm` is (views, joints, 3), with confidences. Where it is not NaN, it replaces the network's detections.
         """
-        heatmaps, seems = self.heatmaps(quarters)
-        detected, confidence = select(heatmaps)
+        heatmaps, seems = self.heatmaps(quarters, angles)
+        detected, confidence = select(heatmaps, angles=angles)
         if given_mm is None and coco.PART in self.parts:
-            given_mm = coco.limb_joints(self._networks(coco.PART), frames)
+            given_mm = coco.limb_joints(self._networks(coco.PART), frames, angles=angles)
         if given_mm is not None:
             known = np.nonzero(np.isfinite(given_mm[..., 0]))
             detected[known], confidence[known] = given_mm[known][:, :2], given_mm[known][:, 2]
-        skeleton = ransac.adjust(detected, confidence)
-        if self._refine == "vpose":
+        skeleton = ransac.adjust(detected, confidence, angles)
+        if self._refine == "vpose" and vpose.applies(angles, posture):
             refined = vpose.corrected(self._networks(vpose.PART), vpose.turns(detected, confidence, skeleton))
         else:
-            refined = project(skeleton, len(frames)) if self._refine == "ransac" else detected
-        return Pose(detected, confidence, skeleton, refined, seems)
+            refined = detected if self._refine == "none" else project(skeleton, angles)
+        return Pose(detected, confidence, skeleton, refined, seems, angles)

@@ -4,13 +4,15 @@ import numpy as np
 
 from rayscreen.errors import some
 from rayscreen.lanes.body.frames import QUARTER, Unusable
-from rayscreen.lanes.body.geometry import AT, FIELD_MM, JOINTS, SIDES, VIEWS, project, to_pixels, view_axes
+from rayscreen.lanes.body.geometry import AT, FIELD_MM, JOINTS, SIDES, VIEWS, Posture, project, to_pixels, view_axes
 from rayscreen.lanes.body.pose.estimator import Pose
+from rayscreen.lanes.body.zones.views import cropped
 
 MAX_SCAN_DISAGREEMENT_MM = 32  # median over all detections
 MAX_VIEW_DISAGREEMENT_MM = 60  # median over the joints of any one view
 MAX_JOINT_DISAGREEMENT_MM = 70  # median over the views of any one joint
 _NO_PERSON = 0.75
+_HANGING_MM = 100  # A wrist this far below its shoulder belongs to an arm that is down.
 _BONE_MM = {  # the shortest and longest plausible length of each bone
     ("neck", "pelvis"): (340, 760),
     **{(f"{side}_shoulder", f"{side}_elbow"): (130, 450) for side in SIDES},
@@ -25,12 +27,13 @@ _LIT = 12  # grey levels above the air
 _LEAST_LIT = np.array([0.75 if start == "neck" else 0.15 for start, _ in _BONE_MM])
 
 
-def check(pose: Pose, quarters: np.ndarray, order: np.ndarray) -> None:
+def check(pose: Pose, quarters: np.ndarray, order: np.ndarray, posture: Posture) -> None:
     """Raise `Unusable` with the first fault found. `order` numbers the views as the user's file does."""
     _check_person(pose, order)
     _check_turn(pose)
     _check_agreement(pose, order)
     _check_skeleton(pose.skeleton_mm)
+    _check_posture(pose.skeleton_mm, posture)
     _check_frames(pose, quarters, order)
 
 
@@ -50,7 +53,7 @@ def _check_person(pose: Pose, order: np.ndarray) -> None:
 def _check_turn(pose: Pose) -> None:
     """Check the first view and the direction of the turn. A wrong one would swap left and right, or front and back."""
     seen = pose.seems[:, :VIEWS] @ view_axes(VIEWS) @ (1, 1j)  # each frame's apparent angle, as a phasor
-    told = view_axes(len(seen)) @ (1, 1j)
+    told = view_axes(pose.angles) @ (1, 1j)
     as_told, reversed_ = (seen / told).mean(), (seen * told).mean()
     if abs(reversed_) > abs(as_told) + 0.25:
         raise Unusable("the person turns the other way; for frames and arrays, set `turn` in a scanner profile")
@@ -61,7 +64,8 @@ def _check_turn(pose: Pose) -> None:
 
 
 def _check_agreement(pose: Pose, order: np.ndarray) -> None:
-    errors = pose.disagreement_mm
+    # Each of a few views draws the skeleton toward itself, which hides a part of its error.
+    errors = pose.disagreement_mm * max((1 - 1 / VIEWS) / (1 - 1 / len(pose.angles)), 1)
     if (median := np.median(errors)) > MAX_SCAN_DISAGREEMENT_MM:
         raise Unusable(f"the views do not agree on a pose: they differ by a median of {median:.0f} mm")
     _refuse_views(np.median(errors, axis=1) > MAX_VIEW_DISAGREEMENT_MM, order, "some views disagree with the rest")
@@ -80,17 +84,27 @@ def _check_skeleton(skeleton: np.ndarray) -> None:
         raise Unusable("the person is partly outside the frame")
 
 
+def _check_posture(skeleton: np.ndarray, posture: Posture) -> None:
+    for side in SIDES:
+        is_down = skeleton[AT[f"{side}_wrist"], 1] - skeleton[AT[f"{side}_shoulder"], 1] > _HANGING_MM
+        if (found := "down" if is_down else "up") != posture:
+            raise Unusable(
+                f"the {side} arm is {found}; scan the person with both arms {posture}, "
+                f"or set `posture: {found}` in a scanner profile"
+            )
+
+
 def _check_frames(pose: Pose, quarters: np.ndarray, order: np.ndarray) -> None:
     """Check the pixels themselves, because the network would guess the place of a limb that is not there."""
-    views = len(quarters)
-    joints = to_pixels(project(pose.skeleton_mm[: len(JOINTS)], views), QUARTER).astype(int)
+    joints = to_pixels(project(pose.skeleton_mm[: len(JOINTS)], pose.angles), QUARTER).astype(int)
     joints = joints.clip(0, np.subtract(QUARTER, 1))
     top, bottom = joints[..., 1].min(), joints[..., 1].max()
     body = quarters[:, top : bottom - 1]
     flat_rows = body.max(axis=2) == body.min(axis=2)
     _refuse_views(flat_rows.sum(axis=1) >= 3, order, "rows across the body are missing")
 
-    if len({frame.tobytes() for frame in quarters[:: views // VIEWS, ::4]}) < VIEWS:  # those that are cropped
+    used = cropped(pose.angles)
+    if len({quarters[view, ::4].tobytes() for view in used}) < len(used):
         raise Unusable("some frames are copies of others")
 
     missing_bones = _ENDS[(_lit_shares(quarters, joints) < _LEAST_LIT).sum(axis=0) >= 2]

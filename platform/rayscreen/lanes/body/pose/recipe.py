@@ -18,7 +18,7 @@ from rayscreen.errors import refuse_options, require
 from rayscreen.evaluation.summary import Summary
 from rayscreen.io import storage
 from rayscreen.lanes.body.frames import working_frames
-from rayscreen.lanes.body.geometry import LANDMARKS, VIEWS, to_mm
+from rayscreen.lanes.body.geometry import LANDMARKS, VIEWS, angles_of, to_mm
 from rayscreen.lanes.body.pose.config import PRESETS, SELF_TRAINING_PRESETS, PoseConfig
 from rayscreen.lanes.body.pose.estimator import INPUT_SIZE, PART, network_inputs
 from rayscreen.lanes.body.pose.network import PoseGraph, PoseNet
@@ -81,7 +81,7 @@ class PoseRecipe(Recipe[PoseConfig]):
             self.omissions.skipped,
             self._teacher,
             self._profile,
-            lambda frames, pose: pose_records(frames, pose.refined_mm),
+            lambda frames, pose, _: pose_records(frames, pose.refined_mm, pose.angles),
             self.run,
         )
         self._task = PoseTask([posed.file for posed in found.scans], found.held_out(self.config.validation_share))
@@ -96,7 +96,11 @@ class PoseRecipe(Recipe[PoseConfig]):
         task, graph = self._task, PoseGraph(PoseNet())
         graph.load_state_dict(outcomes[0].weights)
         scans = range(min(len(task.files), _NUM_CALIBRATION_SCANS))
-        examples = [network_inputs(task.load(VIEWS * scan + np.arange(VIEWS))["frame"].numpy()) for scan in scans]
+        batches = (task.load(VIEWS * scan + np.arange(VIEWS)) for scan in scans)
+        examples = [
+            network_inputs(batch["frame"].numpy(), tuple(np.take(angles_of(VIEWS), batch["view"].numpy())))
+            for batch in batches
+        ]
         part = export_pose(graph, examples[:2])
         parts = {PART: with_graph(part, quantize_with_fallback(part.graph, examples))}
         data: TrainingData = {"scans": len(task.files)}
@@ -128,7 +132,8 @@ class PoseRecipe(Recipe[PoseConfig]):
 
 
 def _write_records(work: str, scan: ScanPath) -> str:
-    records = pose_records(working_frames(read_scan(scan.url)), to_mm(read_landmarks(scan.url)))
+    read = read_scan(scan.url)
+    records = pose_records(working_frames(read), to_mm(read_landmarks(scan.url)), read.angles)
     storage.write(url := storage.join(work, scan.id), records.tobytes(), durable=False)
     return url
 
@@ -138,7 +143,7 @@ def quantize_with_fallback(fp32_graph: bytes, examples: list[tuple[np.ndarray, n
 
     def joints(graph: bytes) -> np.ndarray:
         network = Network(graph)
-        return np.array([select(network(*example)[0])[0] for example in examples])
+        return np.array([select(network(*example)[0], confined=False)[0] for example in examples])
 
     def moved_mm(graph: bytes) -> float:
         return float(np.linalg.norm(joints(graph) - joints(fp32_graph), axis=-1).mean())

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from rayscreen.lanes.body.geometry import SIDE_OF, to_mm, view_axes
+from rayscreen.lanes.body.geometry import SIDE_OF, Views, to_mm, view_axes
 
 WINDOW = 2  # cells each way from a peak over which its position is averaged
 _BINS = 16
@@ -11,18 +11,20 @@ _UNRIVALLED = 0.9  # with this much of a map's mass round its peak, no other blo
 _FACING = 0.3  # |cos| of a view's angle below which left and right fall on no predictable side
 
 
-def select(heatmaps: np.ndarray, confined: bool = True, sides: np.ndarray = SIDE_OF) -> tuple[np.ndarray, np.ndarray]:
+def select(
+    heatmaps: np.ndarray, confined: bool = True, sides: np.ndarray = SIDE_OF, angles: Views | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """Return positions in mm and confidences for (views, landmarks, H, W) heatmaps of probabilities.
 
     With `confined`, a left or right landmark prefers a peak on its expected side of the body. Without it, this is the
-    paper's generic pose: the highest peak of each map.
+    paper's generic pose: the highest peak of each map. By default the views are one even turn.
     """
     views, landmarks, height, width = heatmaps.shape
     maps = heatmaps.reshape(-1, height, width)
     peaks = maps.reshape(len(maps), -1).argmax(axis=1)
     points, confidence = _centroids(maps, np.arange(len(maps)), peaks)
     if confined:
-        cos = view_axes(views)[:, :1]
+        cos = view_axes(angles or views)[:, :1]
         side = (np.sign(cos) * (np.abs(cos) > _FACING) * sides).ravel()  # +1: expected right of the middle
         central = sides == 0 if 0 in sides else slice(None)
         middle = np.repeat(np.median(points.reshape(views, landmarks, 2)[:, central, 0], axis=1), landmarks)

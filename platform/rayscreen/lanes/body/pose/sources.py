@@ -19,6 +19,8 @@ from rayscreen.lanes.body.vpose.inputs import PART as REFINER
 
 _INT8_FILE = f"{PART}.int8"  # where `train pose` of 0.5.0 put the 8-bit graph, beside a float one
 _MAX_GRAPH_BYTES = 2**31
+# Of each pose network that a release has shipped, the newest last. A crop store goes on using the one it began with.
+SHIPPED_IDS = ("pose-337d8a439da7", "@@")
 
 
 def shipped(method: str) -> ModelFolder:

@@ -8,23 +8,24 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from rayscreen.lanes.body.frames import QUARTER, quartered
-from rayscreen.lanes.body.geometry import FIELD_MM, JOINTS, LANDMARKS, VIEWS, to_pixels
+from rayscreen.lanes.body.geometry import FIELD_MM, JOINTS, LANDMARKS, VIEWS, Angles, to_pixels
 from rayscreen.lanes.body.pose.augmentation import NO_PERSON, SIZE, augment
 from rayscreen.lanes.body.pose.network import PoseNet
 from rayscreen.lanes.body.pose.selection import WINDOW
+from rayscreen.lanes.body.zones.views import cropped, nearest_view
 from rayscreen.training.loading import Records
 from rayscreen.training.task import Batch, Dataset, StepOutput, Task
 
 _SIGMA_CELLS = 0.55
-RECORD = np.dtype([("frame", "u1", QUARTER[::-1]), ("landmarks", "f4", (len(LANDMARKS), 2))])  # -1 to 1
+# Landmarks run from -1 to 1 across the frame, and a view is the nearest of the TSA's 16.
+RECORD = np.dtype([("frame", "u1", QUARTER[::-1]), ("landmarks", "f4", (len(LANDMARKS), 2)), ("view", "i8")])
 
 
-def pose_records(frames: np.ndarray, landmarks_mm: np.ndarray) -> np.ndarray:
-    """Return training records for 16 evenly spaced working frames, each a quarter-scale frame and its landmarks."""
-    step = len(frames) // VIEWS
-    records = np.empty(VIEWS, RECORD)
-    records["frame"] = quartered(frames[::step])
-    records["landmarks"] = to_pixels(landmarks_mm[::step], (2, 2)) - 1
+def pose_records(frames: np.ndarray, landmarks_mm: np.ndarray, angles: Angles) -> np.ndarray:
+    """Return a scan's 16 training records, each with a quarter-scale frame. Fewer views than that are repeated."""
+    used, records = np.resize(cropped(angles), VIEWS), np.empty(VIEWS, RECORD)
+    records["frame"], records["view"] = quartered(frames[used]), [nearest_view(angles[view]) for view in used]
+    records["landmarks"] = to_pixels(landmarks_mm[used], (2, 2)) - 1
     return records
 
 
@@ -112,8 +113,8 @@ class PoseTask(Task):
         return Dataset(np.flatnonzero(np.repeat(self.held_out, VIEWS)), self.load)
 
     def load(self, rows: np.ndarray) -> Batch:
-        """Return a batch of frames, landmarks and views. A row's number is 16 times its scan plus its view."""
-        return Records(self.files, RECORD).read(zip(*np.divmod(rows, VIEWS))) | {"view": torch.tensor(rows % VIEWS)}
+        """Return a batch of frames, landmarks and views. A row's number is 16 times its scan plus its record."""
+        return Records(self.files, RECORD).read(zip(*np.divmod(rows, VIEWS)))
 
     def augment(self, batch: Batch) -> Batch:
         keys = ("frame", "landmarks", "view")

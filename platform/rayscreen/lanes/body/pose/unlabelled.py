@@ -16,7 +16,7 @@ from rayscreen.engine.run import Run
 from rayscreen.errors import InputError, Problem, require, some
 from rayscreen.io import storage
 from rayscreen.lanes.body.frames import HALF, Unusable
-from rayscreen.lanes.body.geometry import VIEWS
+from rayscreen.lanes.body.geometry import VIEWS, Posture
 from rayscreen.lanes.body.pose import quality
 from rayscreen.lanes.body.pose.estimator import PART, Pose, network_inputs
 from rayscreen.lanes.body.pose.network import PoseGraph, PoseNet
@@ -25,7 +25,7 @@ from rayscreen.lanes.body.scans.discovery import ScanPath
 from rayscreen.lanes.body.scans.scan import Scanner
 from rayscreen.lanes.body.segmentation import Segmenter
 
-Records = Callable[[np.ndarray, Pose], np.ndarray]  # from working frames and their pose
+Records = Callable[[np.ndarray, Pose, Posture], np.ndarray]  # from working frames; it may raise `Unusable`
 
 
 @dataclass(frozen=True)
@@ -103,10 +103,10 @@ def _read(segment: Segmenter, records: Records, work: str, scan: ScanPath) -> Po
         if found.frames is None or found.pose is None:
             return Unusable(found.reason)
         quality.check_learnable(found.pose)
+        made = records(found.frames, found.pose, found.scan.scanner.posture)
     except InputError as error:
         return error.within(scan.url)
     except Unusable as fault:
         return fault
-    made = records(found.frames, found.pose)
     storage.write(file := storage.join(work, scan.id), made.tobytes(), private=True, durable=False)
     return Posed(scan, file, len(made), found.pose.skeleton_mm, found.scan.simulated)

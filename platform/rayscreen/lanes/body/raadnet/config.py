@@ -4,10 +4,27 @@ from dataclasses import dataclass
 from typing import Literal
 
 from rayscreen.errors import require
+from rayscreen.lanes.body.simulator.threats import SUBTLE_SHAPES
 from rayscreen.training.schedule import Schedule
 
 Architecture = Literal["fast", "paper"]
 NETWORK_KEYS = ("architecture", "head", "width", "backbone")  # the settings that weights belong to
+MOBILENET = "timm/mobilenetv2_100.ra_in1k"
+
+
+@dataclass(frozen=True)
+class Projection:
+    """The settings of the threats that are drawn onto the scans of `--clear`."""
+
+    copies: int = 3  # of each scan
+    share: float = 0.3  # of a copy's zones, which get a threat
+    subtle: float = 0.7  # the share of those threats that are thin and faint
+    shapes: tuple[str, ...] = SUBTLE_SHAPES
+
+    def __post_init__(self) -> None:
+        require(0 <= self.copies <= 100, "copies must be 0 to 100")
+        require(0 < self.share < 1 and 0 <= self.subtle <= 1, "share must lie between 0 and 1, and subtle be 0 to 1")
+        require(set() < set(self.shapes) <= set(SUBTLE_SHAPES), f"shapes are some of {', '.join(SUBTLE_SHAPES)}")
 
 
 @dataclass(frozen=True)
@@ -26,8 +43,10 @@ class RaadNetConfig:
     thawed_epochs: int = 0  # the last epochs, in which the backbone learns too
     folds: int = 3
     false_alarm_rate: float = 0.05  # of whole passengers, which the threshold is set for
-    backbone: str = "timm/mobilenetv2_100.ra_in1k"  # a model hub name, a safetensors file or its folder
+    backbone: str | None = None  # a MobileNetV2's hub name, safetensors file or folder; null for the shipped stem
     group_by_build: bool = True  # scans that name no Person share a fold with those of like measurements
+    projection: Projection = Projection()
+    novelty: float = 0.01  # with --clear, the share of those passengers that the anomaly score may stop; 0 for none
 
     def __post_init__(self) -> None:
         require(1 <= self.width <= 1024, "width must be 1 to 1024")
@@ -35,6 +54,7 @@ class RaadNetConfig:
         require(0 < self.negatives <= 1, "negatives must be above 0 and at most 1")
         require(2 <= self.folds <= 20, "folds must be 2 to 20")
         require(0 < self.false_alarm_rate < 1, "false_alarm_rate must lie between 0 and 1")
+        require(0 <= self.novelty < 1, "novelty must be from 0 to under 1")
         require(self.thawed_epochs >= 0, "thawed_epochs must not be negative")
         require(
             self.architecture == "paper" or not self.thawed_epochs,
@@ -52,6 +72,7 @@ PRESETS = {
         average="logits",
         negatives=0.3,
         int8=True,
+        backbone=MOBILENET,
     ),
     "paper": RaadNetConfig(
         architecture="paper",
@@ -71,6 +92,7 @@ PRESETS = {
         negatives=1.0,
         int8=False,
         thawed_epochs=5,
+        backbone=MOBILENET,
     ),
 }
-PRETRAINED = (PRESETS["fast"].backbone,)
+PRETRAINED = (MOBILENET,)

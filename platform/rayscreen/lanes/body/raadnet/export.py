@@ -17,13 +17,13 @@ from rayscreen.engine.executor import Executor
 from rayscreen.evaluation.calibration import can_measure, fit_calibration, threshold_for
 from rayscreen.evaluation.metrics import calibrated, log_loss
 from rayscreen.lanes.body.raadnet.config import Architecture
+from rayscreen.lanes.body.raadnet.data import TrainingScan
 from rayscreen.lanes.body.raadnet.inputs import slots, zone_inputs
 from rayscreen.lanes.body.raadnet.network import Ensemble
+from rayscreen.lanes.body.raadnet.stem import Stem
 from rayscreen.lanes.body.screener import THREAT
-from rayscreen.lanes.body.zones.store import CropStore
 
-# The stem's first block stays exact: it is no faster in 8 bits, and what is rounded there shifts every score.
-_INT8_MODULES = {"fast": ("blocks.1", "blocks.2", "first", "second"), "paper": ("blocks.1", "blocks.2")}
+_INT8_HEAD_MODULES = {"fast": ("first", "second"), "paper": ()}
 _NUM_CALIBRATION_SCANS = 12  # which set the 8-bit ranges
 MAX_THRESHOLD = 0.5  # what is more likely a threat than not alarms, whatever that costs
 
@@ -32,48 +32,49 @@ MAX_THRESHOLD = 0.5  # what is more likely a threat than not alarms, whatever th
 class OutOfFold:
     """The training scans with their out-of-fold logits, each from the one network that was not trained on it."""
 
-    store: CropStore
-    ids: Sequence[str]
+    scans: Sequence[TrainingScan]
     folds: np.ndarray  # (scans,)
     truth: np.ndarray  # (scans, 17)
     logits: np.ndarray  # likewise
 
 
-def export_ensemble(ensemble: Ensemble, architecture: Architecture, scans: OutOfFold) -> Part:
+def export_ensemble(ensemble: Ensemble, architecture: Architecture, held_out: OutOfFold) -> Part:
     """Return the ensemble as a part of a model folder, in float32."""
-    crops = scans.store.read(scans.ids[int(scans.truth.sum(axis=1).argmax())])  # so that high scores are checked too
-    examples = [zone_inputs(crops, which) for which in slots(architecture)]
+    crops = held_out.scans[int(held_out.truth.sum(axis=1).argmax())].read()  # so that high scores are checked too
+    examples = [zone_inputs(crops, which) for which in slots(architecture, crops.views)]
     return export(ensemble, examples, dict.fromkeys(("pixels", "masks", "rcv"), ()), ["logits"])
 
 
 def quantize_with_fallback(
-    part: Part, architecture: Architecture, scans: OutOfFold, executor: Executor
+    part: Part, stem: Stem, architecture: Architecture, held_out: OutOfFold, executor: Executor
 ) -> tuple[Part, np.ndarray, dict[str, Any]]:
     """Return the ensemble in 8-bit integers, or unchanged if that would add too much log-loss.
 
     Also return the chosen graph's out-of-fold logits, and a record of the choice for the model's card. Quantisation
     shifts all logits a little, so the calibration and the threshold must come from the graph that will screen.
     """
-    zones, store = slots(architecture), scans.store
+    scans, truth = held_out.scans, held_out.truth
+    zones = slots(architecture, scans[0].entry.views)
     examples = [
         zone_inputs(crops, zones[zone])
-        for at in range(0, len(scans.ids), math.ceil(len(scans.ids) / _NUM_CALIBRATION_SCANS))
-        for crops in [store.read(scans.ids[at])]
-        for zone in (scans.truth[at].argmax(), at % len(zones))  # with a threat, where the scan has one
+        for at in range(0, len(scans), math.ceil(len(scans) / _NUM_CALIBRATION_SCANS))
+        for crops in [scans[at].read()]
+        for zone in (truth[at].argmax(), at % len(zones))  # with a threat, where the scan has one
     ]
-    int8_graph, items = quantized(part.graph, examples, _INT8_MODULES[architecture]), list(zip(scans.ids, scans.folds))
-    scored = executor.map("Checking 8-bit scores", lambda: partial(_logits, Network(int8_graph), store, zones), items)
+    int8_graph = quantized(part.graph, examples, stem.int8_modules + _INT8_HEAD_MODULES[architecture])
+    items = list(zip(scans, held_out.folds))
+    scored = executor.map("Checking 8-bit scores", lambda: partial(_logits, Network(int8_graph), zones), items)
     int8_logits = np.array(list(scored), float)
     before, after = (
-        log_loss(scans.truth, calibrated(logits, fit_calibration(scans.truth.ravel(), logits.ravel())))
-        for logits in (scans.logits, int8_logits)
+        log_loss(truth, calibrated(logits, fit_calibration(truth.ravel(), logits.ravel())))
+        for logits in (held_out.logits, int8_logits)
     )
     record = {"int8": after - before < MOST_LOG_LOSS_ADDED, "log_loss_added_by_int8": after - before}
-    return (with_graph(part, int8_graph), int8_logits, record) if record["int8"] else (part, scans.logits, record)
+    return (with_graph(part, int8_graph), int8_logits, record) if record["int8"] else (part, held_out.logits, record)
 
 
-def _logits(network: Network, store: CropStore, zones: np.ndarray, scan: tuple[str, int]) -> np.ndarray:
-    crops, fold = store.read(scan[0]), scan[1]
+def _logits(network: Network, zones: np.ndarray, item: tuple[TrainingScan, int]) -> np.ndarray:
+    crops, fold = item[0].read(), item[1]
     return np.array([network(*zone_inputs(crops, which))[0][fold, 0] for which in zones])
 
 

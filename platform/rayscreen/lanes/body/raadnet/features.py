@@ -7,16 +7,17 @@ from rayscreen.artifacts.runtime import Function, Network
 from rayscreen.io import storage
 from rayscreen.lanes.body.geometry import ZONES
 from rayscreen.lanes.body.raadnet.config import Architecture
+from rayscreen.lanes.body.raadnet.data import TrainingScan
 from rayscreen.lanes.body.raadnet.inputs import slots, zone_inputs
 from rayscreen.lanes.body.zones.crops import Crops
-from rayscreen.lanes.body.zones.store import CropStore
+from rayscreen.lanes.body.zones.views import TSA, ViewSet
 
 _CELLS, _CHANNELS = 10, 32
 
 
-def record(architecture: Architecture) -> np.dtype:
+def record(architecture: Architecture, views: ViewSet = TSA) -> np.dtype:
     """Return the dtype of one zone's cached features, pooled masks and RCVs."""
-    count = slots(architecture).shape[1]
+    count = slots(architecture, views).shape[1]
     return np.dtype(
         [
             ("features", "f2", (count, _CELLS, _CELLS, _CHANNELS)),
@@ -31,8 +32,8 @@ def records_of(stem: Function, crops: Crops, architecture: Architecture) -> np.n
 
     `stem` must take any number of slots, so that a crop which fills several is computed once.
     """
-    records = np.empty(len(ZONES), record(architecture))
-    for zone, which in zip(records, slots(architecture)):
+    records = np.empty(len(ZONES), record(architecture, crops.views))
+    for zone, which in zip(records, slots(architecture, crops.views)):
         distinct, places = np.unique(which, return_inverse=True)
         pixels, masks, rcv = zone_inputs(crops, distinct)
         pooled = cv2.resize(
@@ -46,11 +47,11 @@ def records_of(stem: Function, crops: Crops, architecture: Architecture) -> np.n
 class FeatureWriter:
     """Writes a scan's 17 records, unless an interrupted run already has."""
 
-    def __init__(self, stem_graph: bytes, store: CropStore) -> None:
-        self._stem, self._store = Network(stem_graph), store
+    def __init__(self, stem_graph: bytes) -> None:
+        self._stem = Network(stem_graph)
 
-    def __call__(self, scan_and_url: tuple[str, str]) -> str:
-        scan_id, url = scan_and_url
+    def __call__(self, scan_and_url: tuple[TrainingScan, str]) -> str:
+        scan, url = scan_and_url
         if not storage.exists(url):
-            storage.write(url, records_of(self._stem, self._store.read(scan_id), "fast").view(np.uint8), private=True)
+            storage.write(url, records_of(self._stem, scan.read(), "fast").view(np.uint8), private=True)
         return url

@@ -4,10 +4,10 @@ from functools import cache
 
 import numpy as np
 
-from rayscreen.lanes.body.geometry import ZONES
+from rayscreen.lanes.body.geometry import VIEWS, ZONES, angles_of
 from rayscreen.lanes.body.raadnet.config import Architecture
 from rayscreen.lanes.body.zones.crops import Crops, without_margin
-from rayscreen.lanes.body.zones.views import CROP_OF, SHOWN
+from rayscreen.lanes.body.zones.views import TSA, ViewSet, showing
 
 PART = "ensemble"
 
@@ -26,17 +26,16 @@ _PAPER_VIEWS: dict[tuple[int, ...], tuple[int, ...]] = {
 
 
 @cache
-def slots(architecture: Architecture) -> np.ndarray:
+def slots(architecture: Architecture, views: ViewSet = TSA) -> np.ndarray:
     """Return the (17, slots) indices of the crops that are each zone's input.
 
-    The fast network sees every view that shows the zone.
+    The fast network sees every view that shows the zone. The paper's sees those nearest to the authors' choice.
     """
     if architecture == "paper":
-        views = {zone: order for zones, order in _PAPER_VIEWS.items() for zone in zones}
-    else:
-        count = max(map(len, SHOWN.values()))
-        views = {zone: (shown + shown[-2::-1])[:count] for zone, shown in SHOWN.items()}  # there and back
-    return np.array([[CROP_OF[zone, view] for view in views[zone]] for zone in ZONES])
+        chosen, angles = {zone: order for zones, order in _PAPER_VIEWS.items() for zone in zones}, angles_of(VIEWS)
+        return np.array([[views.crop_nearest(zone, angles[view]) for view in chosen[zone]] for zone in ZONES])
+    shown = [[views.crop_of(zone, view) for view in showing(zone, views.angles)] for zone in ZONES]
+    return np.array([np.resize(crops + crops[-2::-1], max(map(len, shown))) for crops in shown])  # there and back
 
 
 def zone_inputs(crops: Crops, which: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -14,22 +14,23 @@ from rayscreen.lanes.body.geometry import ZONES
 from rayscreen.lanes.body.raadnet import features
 from rayscreen.lanes.body.raadnet.augmentation import augment
 from rayscreen.lanes.body.raadnet.config import RaadNetConfig
+from rayscreen.lanes.body.raadnet.data import TrainingScan
 from rayscreen.lanes.body.raadnet.heads import FAST_HEADS, PaperHead
 from rayscreen.lanes.body.raadnet.inputs import slots
 from rayscreen.lanes.body.raadnet.network import RaadNet
 from rayscreen.lanes.body.raadnet.stem import Stem
 from rayscreen.lanes.body.zones.crops import without_margin
-from rayscreen.lanes.body.zones.store import CropStore
-from rayscreen.lanes.body.zones.views import TOUCHING
+from rayscreen.lanes.body.zones.views import TOUCHING, TSA, ViewSet
 from rayscreen.training.checkpoints import strip_prefix
 from rayscreen.training.loading import Records
 from rayscreen.training.task import Batch, Dataset, StepOutput, Task
 
 Weights = dict[str, Tensor]
 
-_DROPPED_CHANNELS, _DROPPED_VIEWS = 0.1, 4
+_DROPPED_CHANNELS, _DROPPED_VIEWS = 0.1, 4 / 15  # as shares
 _LEAST_NEGATIVES = 2500  # in an epoch, where there are as many
 _BESIDE_THREAT = 4  # how much likelier such a clear zone is drawn
+_NOT_PROJECTED = 4  # how much oftener a labelled threat is drawn than a projected one
 
 
 @dataclass
@@ -41,6 +42,12 @@ class ZoneTask(Task):
     labels: np.ndarray  # (scans, 17)
     held_out: np.ndarray  # (scans,) bool
     start: Weights | None = field(default=None, kw_only=True)  # from `member`
+    projected: int = field(default=0, kw_only=True)  # how many scans, at the end, are copies that only train
+
+    @property
+    def validated(self) -> np.ndarray:
+        """Return which of the scans are held out, without the projected copies."""
+        return self.held_out[: len(self.held_out) - self.projected]
 
     def build(self) -> _Losses:
         return self.untrained().restored(self.start) if self.start else self.untrained()
@@ -56,13 +63,16 @@ class ZoneTask(Task):
         drawn = min(max(round(self.config.negatives * len(clear)), _LEAST_NEGATIVES), len(clear))
         wanted = self.config.balance * drawn / len(clear) * (len(labels) - positives)
         counts = np.where(labels > 0, np.rint(wanted / np.maximum(positives, 1)).clip(1), drawn == len(clear)).ravel()
+        if self.projected:
+            labelled = np.repeat(np.flatnonzero(~self.held_out) < len(self.labels) - self.projected, len(ZONES))
+            counts[labelled & (labels.ravel() > 0)] *= _NOT_PROJECTED
         if drawn < len(clear):
             chances = np.where(labels @ TOUCHING, _BESIDE_THREAT, 1).ravel()[clear]
             counts[rng.choice(clear, drawn, replace=False, p=chances / chances.sum())] = 1
         return Dataset(np.repeat(rows, counts.astype(int)), self.load)
 
     def validation_data(self) -> Dataset:
-        return Dataset(self._rows(self.held_out), self.load)
+        return Dataset(self._rows(self.validated), self.load)
 
     def load(self, rows: np.ndarray) -> Batch:
         """Return a batch of network inputs and labels. A row's number is 17 times its scan plus its zone index."""
@@ -75,7 +85,7 @@ class ZoneTask(Task):
         return module.logits(batch)
 
     def measure(self, predictions: np.ndarray) -> dict[str, float]:
-        return {"log_loss": log_loss(self.labels[self.held_out].ravel(), sigmoid(predictions))}
+        return {"log_loss": log_loss(self.labels[np.flatnonzero(self.validated)].ravel(), sigmoid(predictions))}
 
     @abstractmethod
     def untrained(self) -> _Losses:
@@ -129,6 +139,7 @@ class FastTask(ZoneTask):
     """Trains one fold's head on cached features of the frozen stem."""
 
     feature_files: list[str]  # one for each scan
+    views: ViewSet = TSA
 
     def untrained(self) -> HeadLosses:
         return HeadLosses(FAST_HEADS[self.config.head](self.config.width))
@@ -137,11 +148,12 @@ class FastTask(ZoneTask):
         return {f"head.{name}": tensor for name, tensor in strip_prefix(ensemble, f"members.0.heads.{fold}").items()}
 
     def read(self, scans: np.ndarray, zones: np.ndarray) -> Batch:
-        return Records(self.feature_files, features.record("fast")).read(zip(scans, zones))
+        return Records(self.feature_files, features.record("fast", self.views)).read(zip(scans, zones))
 
     def augment(self, batch: Batch) -> Batch:
         """Return the batch with some views and some feature channels dropped at random."""
-        shown = torch.randperm(batch["rcv"].shape[1])[:-_DROPPED_VIEWS].sort().values
+        count = batch["rcv"].shape[1]
+        shown = torch.randperm(count)[: count - int(_DROPPED_VIEWS * count)].sort().values
         batch = batch | {name: batch[name][:, shown] for name in ("features", "masks", "rcv")}
         cached = batch["features"]
         kept = F.dropout(cached.new_ones(*cached.shape[:2], 1, 1, cached.shape[4]), _DROPPED_CHANNELS)
@@ -170,12 +182,11 @@ class _PaperLosses(_Losses):
 class PaperTask(ZoneTask):
     """Trains one fold of the paper's architecture on crops from a crop store."""
 
-    store: CropStore
-    scan_ids: list[str]
+    scans: list[TrainingScan]
     stem_weights: Weights
 
     def untrained(self) -> _PaperLosses:
-        stem = Stem()
+        stem = Stem.untrained(self.config.backbone)
         stem.load_state_dict(self.stem_weights)
         return _PaperLosses(stem, self.config.width)
 
@@ -189,9 +200,9 @@ class PaperTask(ZoneTask):
     def read(self, scans: np.ndarray, zones: np.ndarray) -> Batch:
         samples = {}
         for scan in np.unique(scans):
-            crops = self.store.read(self.scan_ids[scan])
+            crops = self.scans[scan].read()
             for row in np.flatnonzero(scans == scan):
-                which = slots("paper")[zones[row]]
+                which = slots("paper", crops.views)[zones[row]]
                 samples[row] = (crops.pixels[which], crops.masks(which), crops.rcv[which], zones[row])
         columns = zip(*(samples[row] for row in sorted(samples)))
         return {

@@ -12,7 +12,7 @@ from rayscreen import config
 from rayscreen.errors import InputError, Problem, some
 from rayscreen.io import discovery, storage
 from rayscreen.lanes.body.scans import tsa
-from rayscreen.lanes.body.scans.frame_folders import frame_names, series_name
+from rayscreen.lanes.body.scans.frame_folders import are_front_and_back, frame_names, series_name
 from rayscreen.lanes.body.scans.readers import SUFFIXES
 
 # Fewer images than this are pictures among the data, unless their names show a scan with frames missing.
@@ -126,7 +126,7 @@ def _scans_below(root: str) -> tuple[dict[str, bool], list[Problem]]:
         stems = {posixpath.splitext(name)[0] for name in folder.inputs if name not in folder.doubtful}
         visible = [name for name in folder.others if not storage.is_hidden(name)]
         frames = frame_names([name for name in visible if posixpath.splitext(name)[0] not in stems])
-        named_as_frames = bool(frames) and all(map(_FRAME_NAME.match, frames))
+        named_as_frames = are_front_and_back(frames) or (bool(frames) and all(map(_FRAME_NAME.match, frames)))
         is_scan = not stems and (len(frames) >= _FEWEST_FRAMES or named_as_frames)
         if is_scan or named_as_frames or max(Counter(map(series_name, frames)).values(), default=0) > 1:
             scans[folder.url], used = folder.hidden or not is_scan, set(frames)

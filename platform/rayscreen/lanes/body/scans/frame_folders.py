@@ -11,7 +11,7 @@ import numpy as np
 from rayscreen.errors import InputError
 from rayscreen.io import images, storage
 from rayscreen.lanes.body.geometry import VIEW_COUNTS
-from rayscreen.lanes.body.scans.scan import check_shape
+from rayscreen.lanes.body.scans.scan import Scanner, check_shape
 
 _COLOUR_MAPS = ("VIRIDIS", "PINK", "HOT", "BONE", "INFERNO", "MAGMA", "PLASMA", "CIVIDIS", "JET", "TURBO")
 _SIZE_SLACK = 0.02  # panels cut from a contact sheet differ by a pixel or two
@@ -23,9 +23,17 @@ def series_name(name: str) -> str:
     return re.sub(r"[0-9]+", "#", posixpath.splitext(name)[0].lower())
 
 
+def are_front_and_back(names: list[str]) -> bool:
+    """Return whether two images are named alike, but for the words front and back."""
+    stems = [name.lower() for name in names]
+    return len(stems) == 2 and any(a != b and "back".join(a.rsplit("front", 1)) == b for a, b in (stems, stems[::-1]))
+
+
 def frame_names(files: list[str]) -> list[str]:
     """Return the images among a folder's files, without any stray pictures beside a numbered series."""
     names = [name for name in files if posixpath.splitext(name)[1].lower() in images.SUFFIXES]
+    if are_front_and_back(names):
+        return sorted(names, key=lambda name: "back" in name.lower().rpartition("front")[2])
     patterns = list(map(series_name, names))
     series = [pattern for pattern, count in Counter(patterns).items() if count in VIEW_COUNTS]
     if len(series) == 1 and len(names) - patterns.count(series[0]) < 4:
@@ -33,11 +41,10 @@ def frame_names(files: list[str]) -> list[str]:
     return names
 
 
-def read_frames(folder: str) -> np.ndarray:
-    """Read a folder of 16 or 64 images as a greyscale (views, height, width) array."""
+def read_frames(folder: str, scanner: Scanner) -> np.ndarray:
+    """Read a folder with an image for each of the scanner's views, as a greyscale (views, height, width) array."""
     names = frame_names(storage.listing(folder)[1])
-    if len(names) not in VIEW_COUNTS:
-        raise InputError(f"holds {len(names)} frame images; a scan has 16 or 64")
+    scanner.check_views(len(names), "frame images")
     numbers = [_NUMBER.search(posixpath.splitext(name)[0]) for name in names]
     if all(numbers) and len({int(number[1]) for number in numbers if number}) not in (1, len(names)):
         raise InputError("two of its frames have the same number")

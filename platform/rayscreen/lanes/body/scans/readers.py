@@ -45,7 +45,7 @@ def read_scan(source: Source, scanner: Scanner | storage.Location | None = None)
     url = os.fspath(source)
     with errors_for_path(url):
         if storage.is_folder(url):
-            return Scan(read_frames(url), profile)
+            return Scan(read_frames(url, profile), profile)
         with storage.reading(url) as (file, size):
             return _read_file(file, size, profile, storage.suffix(url))
 

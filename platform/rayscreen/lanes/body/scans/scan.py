@@ -1,12 +1,12 @@
 """A scan in memory, and the scanner that took it."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
-from rayscreen.errors import InputError
-from rayscreen.lanes.body.geometry import FIELD_MM, HEIGHT, VIEW_COUNTS, WIDTH
+from rayscreen.errors import InputError, require
+from rayscreen.lanes.body.geometry import FIELD_MM, HEIGHT, MAX_VIEWS, VIEW_COUNTS, WIDTH, Angles, Posture, angles_of
 
 MIN_SIDE, MAX_SIDE = 64, 4096
 MAX_PIXELS = 2**28  # in all views, or in a volume; the TSA's .a3d has 173 million
@@ -14,12 +14,15 @@ MAX_PIXELS = 2**28  # in all views, or in a volume; the TSA's .a3d has 173 milli
 
 @dataclass(frozen=True)
 class Scanner:
-    """A scanner profile. The bottom row of a frame is the floor, and the first view shows the front."""
+    """A scanner profile. The bottom row of a frame is the floor."""
 
     pixel_width_mm: float | None = None  # by default a frame spans the TSA's 1 m by 2.0955 m
     pixel_height_mm: float | None = None
     axis_column: float | None = None  # by default the middle
     turn: Literal["clockwise", "counterclockwise"] = "clockwise"  # the subject's, seen from above
+    # Each frame's angle from the front, in degrees of that turn. By default 16 or 64 frames are one even turn.
+    angles: Angles | None = None
+    posture: Posture = "up"  # of the arms
 
     def __post_init__(self) -> None:
         if (self.pixel_width_mm is None) != (self.pixel_height_mm is None):
@@ -29,6 +32,21 @@ class Scanner:
                 raise InputError(f"a pixel must measure 0.1 to 30 mm, not {size:g}")
         if self.axis_column is not None and not 0 <= self.axis_column <= MAX_SIDE:
             raise InputError(f"the axis must lie within the frame, not at column {self.axis_column:g}")
+        require(self.posture in get_args(Posture), f"posture is up or down, not {self.posture!r}")
+        if self.angles is not None:
+            object.__setattr__(self, "angles", angles := tuple(map(float, self.angles)))
+            require(1 <= len(angles) <= MAX_VIEWS, f"angles must list 1 to {MAX_VIEWS} views")
+            require(all(abs(angle) <= 360 for angle in angles), "angles must be from -360 to 360 degrees")
+            require(len({angle % 360 for angle in angles}) == len(angles), "two of the angles are the same view")
+
+    def check_views(self, count: int, kind: str = "views") -> None:
+        """Raise `InputError` unless the profile gives an angle to each of that many frames."""
+        if self.angles is None:
+            stated = "a scan has 16 or 64, unless a scanner profile (--scanner) states their angles"
+            require(count in VIEW_COUNTS, f"holds {count} {kind}; {stated}")
+        else:
+            stated = f"the scanner profile (--scanner) has angles for {len(self.angles)}"
+            require(count == len(self.angles), f"holds {count} {kind}, but {stated}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +61,7 @@ class Scan:
 
     def __post_init__(self) -> None:
         check_shape(self.frames.shape)
+        self.scanner.check_views(len(self.frames))
         if self.frames.dtype.kind not in "uif":
             raise InputError(f"holds {self.frames.dtype} values, not real numbers")
         height, width = self.frames.shape[1:]
@@ -61,9 +80,17 @@ class Scan:
 
     @property
     def order(self) -> np.ndarray:
-        """Return the index of the frame that shows each clockwise view. The permutation is its own inverse."""
-        views = np.arange(len(self.frames))
-        return views if self.scanner.turn == "clockwise" else -views % len(views)
+        """Return the index of the frame that shows each view, clockwise from the front."""
+        return self._frame_angles().argsort()
+
+    @property
+    def angles(self) -> Angles:
+        """Return the angle of each view, in that order."""
+        return tuple(np.sort(self._frame_angles()).tolist())
+
+    def _frame_angles(self) -> np.ndarray:
+        stated = angles_of(self.scanner.angles or len(self.frames))
+        return np.multiply(stated, 1 if self.scanner.turn == "clockwise" else -1) % 360
 
     def to_pixels(self, points_mm: np.ndarray) -> np.ndarray:
         """Convert mm in the common geometry to pixels of this scan's frames."""
@@ -80,8 +107,8 @@ def check_shape(shape: tuple[int, ...]) -> None:
     """Raise `InputError` unless a scan can have this (views, height, width), before memory is spent on it."""
     if len(shape) != 3:
         raise InputError(f"has shape {shape}; a scan is (views, height, width)")
-    if shape[0] not in VIEW_COUNTS:
-        raise InputError(f"has {shape[0]} views; a scan has 16 or 64, as (views, height, width)")
+    if not 1 <= shape[0] <= MAX_VIEWS:
+        raise InputError(f"has {shape[0]} views; a scan has at most {MAX_VIEWS}, as (views, height, width)")
     check_size(shape, shape[1:])
 
 

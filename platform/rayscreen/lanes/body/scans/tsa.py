@@ -1,17 +1,19 @@
 """The TSA's .aps, .a3daps and .a3d files: one 512-byte header, then samples from the floor up."""
 
 import math
+from dataclasses import replace
 from typing import IO
 
 import numpy as np
 
 from rayscreen.errors import InputError
-from rayscreen.lanes.body.geometry import PIXEL_MM, VIEW_COUNTS, VIEWS, view_axes
+from rayscreen.lanes.body.geometry import MAX_VIEWS, PIXEL_MM, VIEW_COUNTS, VIEWS, Posture, angles_of, view_axes
 from rayscreen.lanes.body.scans.scan import MAX_SIDE, Scan, Scanner, check_length, check_shape, check_size
 
 # name: (offset, type, value in a real .aps file). The fields left out are blank or zero there.
 _FIELDS = {
     "comments1": (40, "S80", b""),
+    "comments2": (120, "S80", b""),
     "energy_type": (200, "<i2", 2),
     "config_type": (202, "<i2", 2),
     "file_type": (204, "<i2", 12),
@@ -52,6 +54,7 @@ HEADER_BYTES = 512
 _WORDS: dict[int, np.dtype] = {4: np.dtype("<u2"), 7: np.dtype("<f4")}
 _PAST_SURFACE = 0.05  # of a volume's depth: 5 cm, enough to pass through clothes and a threat to the skin
 _SIMULATED = b"Simulated by rayscreen"
+_ARMS_DOWN = b"Arms down"  # as the second comment
 
 
 def has_header(start: bytes) -> bool:
@@ -65,8 +68,8 @@ def has_header(start: bytes) -> bool:
 def read(file: IO[bytes], size: int, scanner: Scanner, volume: bool | None) -> Scan:
     """Read a TSA file of `size` bytes as a scan.
 
-    `volume` says whether this is an .a3d file; with None the header's sizes decide. `scanner` applies only to volumes,
-    of which no real header is known, and to headers with no pixel size.
+    `volume` says whether this is an .a3d file; with None the header's sizes decide. `scanner` gives only what the
+    header does not state. No real header of a volume is known.
     """
     if size < HEADER_BYTES:
         raise InputError(f"is truncated or not a TSA scan: {size} bytes cannot hold the 512-byte header")
@@ -76,7 +79,7 @@ def read(file: IO[bytes], size: int, scanner: Scanner, volume: bool | None) -> S
         raise InputError(f"is not a TSA scan: its header has word type {header['word_type']}, not 4 or 7")
     nx, ny, nt = (int(header[f"num_{axis}_pts"]) for axis in "xyt")
     if volume is None:
-        volume = nt > max(VIEW_COUNTS)
+        volume = nt > MAX_VIEWS
     shape = (ny, nt, nx) if volume else (nt, ny, nx)
     check_length(HEADER_BYTES + math.prod(shape) * word.itemsize, size)
     if volume:
@@ -90,11 +93,24 @@ def read(file: IO[bytes], size: int, scanner: Scanner, volume: bool | None) -> S
     if len(payload) != size - HEADER_BYTES:
         raise InputError("was truncated while it was being read")
     samples = np.frombuffer(payload, word).reshape(shape)
-    if not volume and header["x_inc"] > 0 and header["y_inc"] > 0:
-        width_mm, height_mm, left_mm = (1000 * float(header[key]) for key in ("x_inc", "y_inc", "x_offset"))
-        scanner = Scanner(width_mm, height_mm, axis_column=-left_mm / width_mm if left_mm < 0 else None)
+    scanner = replace(scanner, angles=None) if volume else _described(header, scanner)
     frames = project_volume(samples) if volume else samples
     return Scan(frames[:, ::-1], scanner, scale, simulated=header["comments1"] == _SIMULATED, from_volume=volume)
+
+
+def _described(header: np.void, scanner: Scanner) -> Scanner:
+    """Return the profile with what a header states: the pixels, the angles of a whole turn, and a simulated posture."""
+    views, step = int(header["num_t_pts"]), float(header["t_inc"])
+    if header["x_inc"] > 0 and header["y_inc"] > 0:
+        width_mm, height_mm, left_mm = (1000 * float(header[key]) for key in ("x_inc", "y_inc", "x_offset"))
+        axis, angles = -left_mm / width_mm if left_mm < 0 else None, scanner.angles
+        scanner = Scanner(width_mm, height_mm, axis, scanner.turn if angles else "clockwise", angles, scanner.posture)
+    if len(scanner.angles or ()) != views and (views in VIEW_COUNTS or math.isclose(views * step, 360, rel_tol=1e-3)):
+        turn = "clockwise" if scanner.angles else scanner.turn
+        scanner = replace(scanner, turn=turn, angles=None if views in VIEW_COUNTS else angles_of(views))
+    if header["comments1"] == _SIMULATED:
+        scanner = replace(scanner, posture="down" if header["comments2"] == _ARMS_DOWN else "up")
+    return scanner
 
 
 def project_volume(volume: np.ndarray) -> np.ndarray:
@@ -123,12 +139,12 @@ def project_volume(volume: np.ndarray) -> np.ndarray:
     return frames
 
 
-def simulated_file(frames: np.ndarray) -> tuple[bytes, np.ndarray]:
+def simulated_file(frames: np.ndarray, posture: Posture = "up") -> tuple[bytes, np.ndarray]:
     """Return the header and the payload of a TSA file that holds upright uint16 `frames` and is marked as simulated."""
     header = np.zeros((), HEADER)
     for name, (_, _, value) in _FIELDS.items():
         header[name] = value
-    header["comments1"] = _SIMULATED
+    header["comments1"], header["comments2"] = _SIMULATED, _ARMS_DOWN if posture == "down" else b""
     header["num_t_pts"], header["num_y_pts"], header["num_x_pts"] = frames.shape
     header["t_inc"] = 360 / len(frames)
     header["avg_data_value"] = frames[:, ::4, ::4].mean()

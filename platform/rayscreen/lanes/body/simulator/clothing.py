@@ -81,6 +81,42 @@ def _trousers(body: dict[str, Tube], rng: np.random.Generator) -> None:
             _stroke(torso, [(waist - 0.07, near), (low, near), (low, far), (waist - 0.07, far)], 0.35, rng)
 
 
+def clutter(body: dict[str, Tube], rng: np.random.Generator) -> None:
+    """Add harmless things with sharp edges, in place: a belt, zips, patch pockets and deep folds."""
+    torso = body["torso"]
+    if rng.random() < 0.7:
+        waist = rng.uniform(0.03, 0.2)
+        _panel(torso, waist, 0, (600, rng.uniform(13, 22)), rng.uniform(0.5, 1.3), rng)
+        _panel(torso, waist, rng.normal(0, 0.1), tuple(rng.uniform(16, 32, 2)), rng.uniform(1.3, 2), rng)  # buckle
+    if rng.random() < 0.5:
+        _zip(torso, 0.55, 0, 230, rng)
+    for name, tube in body.items():
+        if name.endswith(("leg", "arm", "torso")):
+            end = 1.0 if tube is torso else 1.8
+            _folds(tube, (0, end), rng.poisson(14), rng.uniform(0, np.pi), rng)
+            for _ in range(rng.poisson(0.6)):
+                _zip(tube, rng.uniform(0.1, end - 0.1), rng.uniform(-np.pi, np.pi), rng.uniform(40, 90), rng)
+            for _ in range(rng.poisson(0.4)):
+                place = rng.uniform(0.15, end - 0.2), rng.uniform(-np.pi, np.pi)
+                _panel(tube, *place, tuple(rng.uniform(40, 70, 2)), rng.uniform(0.9, 1.1), rng)  # pocket
+
+
+def _panel(
+    tube: Tube, along: float, angle: float, half_mm: tuple[float, float], gain: float, rng: np.random.Generator
+) -> None:
+    """Add a rectangle of other cloth, leather or metal, with a stitched edge."""
+    cells, x, y = tube.patch(along, angle, (half_mm[0] + 8, half_mm[1] + 8))
+    inside = np.minimum(half_mm[0] - np.abs(x), half_mm[1] - np.abs(y))
+    tube.albedo[cells] *= np.where(inside > 0, gain, 1) * (1 + rng.uniform(0.1, 0.45) * np.exp(-((inside / 2.5) ** 2)))
+    tube.relief[cells] += rng.uniform(0.3, 2) * np.clip(inside / 6, 0, 1)
+
+
+def _zip(tube: Tube, along: float, angle: float, half_length_mm: float, rng: np.random.Generator) -> None:
+    cells, x, y = tube.patch(along, angle, (14, half_length_mm))
+    teeth = rng.uniform(0.6, 1.4) * (1 + 0.4 * np.sin(y / 1.7)) * np.exp(-((x / 3.5) ** 2))
+    tube.albedo[cells] *= 1 + teeth - 0.35 * np.exp(-(((np.abs(x) - 8) / 3) ** 2))
+
+
 def _blotches(tube: Tube, rng: np.random.Generator) -> None:
     """Add patches of damp or doubled cloth, which are as large and as dark or bright as a threat, but have no edge."""
     for _ in range(rng.poisson(tube.albedo.size / 25_000)):

@@ -10,7 +10,7 @@ from rayscreen.engine.local import LOCAL
 from rayscreen.errors import InputError
 from rayscreen.io import storage
 from rayscreen.io.outputs import claim_folder
-from rayscreen.lanes.body.geometry import VIEWS, ZONES
+from rayscreen.lanes.body.geometry import VIEWS, ZONES, Posture
 from rayscreen.lanes.body.labels import FILE_NAME, ZoneTable, read_labels
 from rayscreen.lanes.body.simulator.scans import Simulation
 from rayscreen.lanes.body.spoiling import SPOILINGS
@@ -28,13 +28,15 @@ def simulate_body(
     people: int | None = None,
     views: int = VIEWS,
     style: str = "usual",
+    posture: Posture = "up",
+    threat_free: bool = False,
     spoil: str | None = None,
     images: bool = False,
 ) -> dict[str, int]:
     """Write labelled scans, and return how many scans and people `out` then holds. Those of other seeds stay."""
     if people is None:
         people = max(math.ceil(count / _SCANS_PER_PERSON), min(count, 3))
-    simulation = Simulation(seed, people, views, style, named(SPOILINGS, spoil))
+    simulation = Simulation(seed, people, views, style, named(SPOILINGS, spoil), posture, threat_free)
     with claim_folder(out):
         if images:
             write = partial(simulation.write_image, storage.absolute(out))

@@ -1,11 +1,12 @@
 """Renders a dressed body as frames. Skin is modelled as a rough mirror, bright only where it faces the antennas."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from rayscreen.lanes.body.geometry import FIELD_MM, HEIGHT, PIXEL_MM, WIDTH, view_axes
+from rayscreen.lanes.body.geometry import FIELD_MM, HEIGHT, PIXEL_MM, WIDTH, Views, view_axes
 from rayscreen.lanes.body.simulator.tubes import Tube
 
 _COLUMNS = WIDTH // 2  # the scanner resolves about 5 mm, so half of its columns carry all there is to see
@@ -37,6 +38,7 @@ class Style:
     most: tuple[float, ...]
     sway: float = 1.0
     ghost: float = 0.0  # the strength of a second echo, off the booth's wall
+    subtle: bool = False  # Its passengers wear more clutter, and carry threats that are thin, faint or moulded.
 
     def optics(self, rng: np.random.Generator) -> Optics:
         """Return the optics for one scan, drawn uniformly from this style's ranges."""
@@ -47,6 +49,8 @@ STYLES = {
     "usual": Style((0.55, 0.3, 0.03, 600, 0.5, 0.05, 0.014), (0.9, 0.55, 0.1, 1800, 0.95, 0.16, 0.03)),
     # Slow, with a narrow aperture and a short range. No shipped network has been trained on it.
     "narrow": Style((0.28, 0.16, 0.01, 280, 0.8, 0.15, 0.02), (0.42, 0.26, 0.03, 450, 1, 0.3, 0.04), 2, ghost=0.3),
+    # No shipped network has been trained on this one either.
+    "hard": Style((0.5, 0.26, 0.02, 500, 0.6, 0.1, 0.018), (0.8, 0.45, 0.08, 1200, 1, 0.2, 0.03), 1.4, subtle=True),
 }
 
 
@@ -121,6 +125,13 @@ def render(
     return frames.astype(np.uint16), boxes
 
 
+def echoes(body: dict[str, Tube], optics: Optics, views: Views) -> Iterator[np.ndarray]:
+    """Yield each view of a body alone, with the scanner's blur but none of its noise, at half the frame's width."""
+    surface = Surface(body, optics)
+    for cos, sin in view_axes(views).tolist():
+        yield _blurred(_echo(surface, optics, cos, sin)[0][:-_COLUMNS].reshape(HEIGHT, _COLUMNS))
+
+
 def _echo(
     surface: Surface, optics: Optics, cos: float, sin: float
 ) -> tuple[np.ndarray, np.ndarray, dict[int, tuple[np.ndarray, np.ndarray]]]:
@@ -176,4 +187,8 @@ def _air(echo: np.ndarray, grain: np.ndarray, optics: Optics, rng: np.random.Gen
         cv2.line(streaks, *ends, rng.uniform(0.008, 0.045))
     veil = cv2.resize(veil + cv2.blur(streaks, (5, 1)), echo.shape[::-1])
     fading = cv2.resize(np.exp(0.16 * rng.standard_normal((20, 14), "f4")), echo.shape[::-1])
-    return cv2.GaussianBlur(echo * fading * (0.87 + 0.13 * grain) + veil * grain, (3, 3), 0.6, sigmaY=0.65)
+    return _blurred(echo * fading * (0.87 + 0.13 * grain) + veil * grain)
+
+
+def _blurred(image: np.ndarray) -> np.ndarray:
+    return cv2.GaussianBlur(image, (3, 3), 0.6, sigmaY=0.65)

@@ -4,24 +4,24 @@ import json
 import posixpath
 import re
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from rayscreen.boxes import clip
-from rayscreen.errors import InputError
+from rayscreen.errors import require
 from rayscreen.io import storage
 from rayscreen.io.annotations import voc
 from rayscreen.io.annotations.records import Box
 from rayscreen.io.annotations.sets import PERSON
 from rayscreen.io.images import SIMULATED, write_image
 from rayscreen.lanes.body.findings import THREAT
-from rayscreen.lanes.body.geometry import AT, JOINTS, LANDMARKS, VIEW_COUNTS, VIEWS, project, to_pixels
+from rayscreen.lanes.body.geometry import AT, JOINTS, LANDMARKS, MAX_VIEWS, VIEWS, Posture, project, to_pixels
 from rayscreen.lanes.body.scans import tsa
-from rayscreen.lanes.body.simulator.clothing import dress, loose_fabric
+from rayscreen.lanes.body.simulator.clothing import clutter, dress, loose_fabric
 from rayscreen.lanes.body.simulator.people import draw_person, stand, sway, swayed
 from rayscreen.lanes.body.simulator.render import STYLES, render
-from rayscreen.lanes.body.simulator.threats import Threat, conceal, draw_threats
+from rayscreen.lanes.body.simulator.threats import SHAPES, SUBTLE_SHAPES, Threat, conceal, draw_threats
 from rayscreen.lanes.body.simulator.tubes import build_body
 from rayscreen.screening.spoiling import Spoiling
 
@@ -50,17 +50,23 @@ class Simulation:
     views: int = VIEWS
     style: str = "usual"
     spoiling: Spoiling | None = None
+    posture: Posture = "up"
+    threat_free: bool = False
 
     def __post_init__(self) -> None:
-        if self.seed < 0 or self.people < 1 or self.views not in VIEW_COUNTS:
-            raise InputError("--seed must be 0 or more, --people 1 or more, and --views 16 or 64")
+        require(self.seed >= 0 and self.people >= 1, "--seed must be 0 or more, and --people 1 or more")
+        require(2 <= self.views <= MAX_VIEWS, f"--views must be 2 to {MAX_VIEWS}")
+        require(self.style in STYLES, f"--style is one of {', '.join(STYLES)}")
+        require(self.posture in get_args(Posture), "--posture is up or down")
 
     def _rng(self, stream: int, number: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, stream, number])
 
     def scan_id(self, index: int) -> str:
         """Return the id of the scan at this index, as 32 hexadecimal digits."""
-        return self._rng(self.views + 100 * list(STYLES).index(self.style), index).bytes(16).hex()
+        kind = self.views + 100 * list(STYLES).index(self.style)
+        kind += (1000 if self.posture == "down" else 0) + (2000 if self.threat_free else 0)
+        return self._rng(kind, index).bytes(16).hex()
 
     def person(self, index: int) -> str:
         """Return the name of the person in the scan at this index."""
@@ -73,19 +79,22 @@ class Simulation:
 
     def threats(self, index: int) -> list[Threat]:
         """Return the threats in the scan at this index, without rendering it."""
-        return draw_threats(self._rng(1, index))
+        shapes = SUBTLE_SHAPES if STYLES[self.style].subtle else SHAPES
+        return [] if self.threat_free else draw_threats(self._rng(1, index), shapes)
 
     def scan(self, index: int) -> Simulated:
         """Render and return the scan at this index."""
         person, rng = draw_person(self._rng(2, index % self.people)), self._rng(3, index)
-        pose = stand(person, rng)
+        pose, style = stand(person, rng, self.posture), STYLES[self.style]
         body = build_body(person, pose, rng)
         dress(body, rng)
+        if style.subtle:
+            clutter(body, rng)
         fabric = loose_fabric(body, rng)
         for threat in self.threats(index):
-            conceal(threat, body, rng)
-        sway_mm = sway(self.views, rng) * STYLES[self.style].sway
-        frames, boxes = render(body, fabric, sway_mm, STYLES[self.style], rng)
+            conceal(threat, body, rng, style.subtle)
+        sway_mm = sway(self.views, rng) * style.sway
+        frames, boxes = render(body, fabric, sway_mm, style, rng)
         landmarks = to_pixels(swayed(project(pose, self.views), sway_mm))
         if self.spoiling:  # A shield goes over the first threat that shows, or else over a knee.
             knee = {view: np.tile(points[AT["left_knee"]], 2) + _SHIELD for view, points in enumerate(landmarks)}
@@ -105,9 +114,9 @@ class Simulation:
             "extra": scan.landmarks[:, len(JOINTS) :].round(2).tolist(),
             "threats": [asdict(threat) | {"boxes": scan.boxes.get(threat.zone, {})} for threat in self.threats(index)],
         }
-        url = storage.join(folder, scan_id + (".aps" if self.views == VIEWS else ".a3daps"))
+        url = storage.join(folder, scan_id + (".a3daps" if self.views == MAX_VIEWS else ".aps"))
         storage.write(truth_url(url), json.dumps(truth).encode())
-        storage.write(url, *tsa.simulated_file(scan.frames))
+        storage.write(url, *tsa.simulated_file(scan.frames, self.posture))
 
     def write_image(self, folder: str, index: int) -> int:
         """Write the front view of the scan at this index, with VOC boxes, and return how many threats it shows."""

@@ -1,5 +1,6 @@
 """Concealed objects. They are part of the surface, so they bend with the body and turn out of sight with it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -10,6 +11,7 @@ from rayscreen.lanes.body.simulator.tubes import Tube, noise
 
 COUNT_SHARES = (0.19, 0.27, 0.27, 0.27)  # of real scans with 0, 1, 2 and 3 threats
 SHAPES = ("slab", "pouch", "pistol", "blade", "sticks", "lump")
+SUBTLE_SHAPES = (*SHAPES, "sheet", "moulded")  # A sheet is thin, and a moulded pad tapers into the body.
 MATERIALS = {"absorbing": 0.34, "matched": 0.2, "granular": 0.22, "metal": 0.24}
 
 # zone: its sites, each a tube, a span along it and a span of angles in degrees
@@ -40,24 +42,29 @@ _SITES: dict[int, list[tuple[str, tuple[float, float], tuple[int, int]]]] = {
 
 @dataclass(frozen=True)
 class Threat:
-    """A concealed object: its zone, one of `SHAPES` and one of `MATERIALS`."""
+    """A concealed object: its zone, one of `SUBTLE_SHAPES` and one of `MATERIALS`."""
 
     zone: int
     shape: str
     material: str
 
 
-def draw_threats(rng: np.random.Generator) -> list[Threat]:
+def draw_threats(rng: np.random.Generator, shapes: Sequence[str] = SHAPES) -> list[Threat]:
     """Return zero to three random threats, each in a different zone, sorted by zone."""
     zones = rng.choice(ZONES, rng.choice(len(COUNT_SHARES), p=COUNT_SHARES), replace=False)
-    return [
-        Threat(int(zone), str(rng.choice(SHAPES)), str(rng.choice(list(MATERIALS), p=list(MATERIALS.values()))))
-        for zone in sorted(zones)
-    ]
+    return [draw_threat(int(zone), rng, shapes) for zone in sorted(zones)]
 
 
-def conceal(threat: Threat, body: dict[str, Tube], rng: np.random.Generator) -> None:
-    """Add a threat to the body's surface in place, with a random size and position in its zone."""
+def draw_threat(zone: int, rng: np.random.Generator, shapes: Sequence[str]) -> Threat:
+    """Return a threat in this zone, with one of these shapes and a random material."""
+    return Threat(zone, str(rng.choice(shapes)), str(rng.choice(list(MATERIALS), p=list(MATERIALS.values()))))
+
+
+def conceal(threat: Threat, body: dict[str, Tube], rng: np.random.Generator, subtle: bool = False) -> None:
+    """Add a threat to the body's surface in place, with a random size and position in its zone.
+
+    A `subtle` one has less contrast and half the thickness.
+    """
     sites = _SITES[threat.zone]
     name, span, degrees = sites[rng.integers(len(sites))]
     tube, on_torso = body[name], name == "torso"
@@ -67,16 +74,18 @@ def conceal(threat: Threat, body: dict[str, Tube], rng: np.random.Generator) -> 
     slant = rng.uniform(0, np.pi) if on_torso else rng.normal(0, 0.22)
     across, down = x * np.cos(slant) + y * np.sin(slant), y * np.cos(slant) - x * np.sin(slant)
     inside = _depth_inside(threat.shape, across * rng.choice([-1, 1]), down, half_width, half_length, rng)
-    cover = np.clip(inside / 4 + 0.5, 0, 1)
-    contrast = rng.uniform(0.45, 1)
+    taper = 4 if threat.shape == "moulded" else 1
+    cover = np.clip(inside / 4 / taper + 0.5, 0, 1)
+    contrast = rng.uniform(0.25, 0.7) if subtle else rng.uniform(0.45, 1)
     shadow = np.exp(-(((inside + 2) / rng.uniform(4, 7)) ** 2))
     shadow *= (0.8 + 0.3 * noise(x.shape, (45, 45), rng)).clip(0, 1)  # tape and cloth break the outline
     glint = np.exp(-(((inside - 7) / 3.5) ** 2)) * (1 + 0.6 * noise(x.shape, (30, 30), rng)).clip(0)
     beneath = tube.albedo[cells]
     face = _face(threat.material, 0.65 + 0.35 * cv2.blur(beneath, (3, 3)), inside, contrast, rng)
-    rim = (1 - 0.8 * contrast * shadow) * (1 + rng.uniform(0, 0.6) * contrast * glint)
+    rim = (1 - 0.8 * contrast * shadow / taper) * (1 + rng.uniform(0, 0.6) * contrast * glint / taper)
     tube.albedo[cells] = (cover * face + (1 - cover) * beneath) * rim
-    tube.relief[cells] += rng.uniform(5, 20) * np.sin(np.pi / 2 * np.clip(inside / rng.uniform(9, 22), 0, 1))
+    thickness = rng.uniform(5, 20) * {"sheet": 0.15, "moulded": 1}.get(threat.shape, 0.5 if subtle else 1)
+    tube.relief[cells] += thickness * np.sin(np.pi / 2 * np.clip(inside / rng.uniform(9, 22) / taper, 0, 1))
     tube.zone[cells] = np.where(inside > 0, threat.zone, tube.zone[cells])
 
 
@@ -90,7 +99,9 @@ def _depth_inside(
 
     oval = (1 - np.hypot(x / width, y / length)) * min(width, length)
     match shape:
-        case "slab":
+        case "moulded":
+            return oval + 2
+        case "slab" | "sheet":
             return box(0, 0, width, length)
         case "pouch":
             return (box(0, 0, width, length) + oval) / 2 + 3 + 1.5 * noise(x.shape, (30, 30), rng)

@@ -142,6 +142,9 @@ def build_body(person: Person, pose: np.ndarray, rng: np.random.Generator) -> di
             0.9: (39, 40, 40), 1.0: (39, 40, 40), 1.25: (41, 42, 42), 1.65: (30, 33, 33),
             2.0: (21, 28, 28), 2.35: (18, 44, 44), 2.8: (12, 42, 42), 3.0: (5, 20, 20),
         }  # fmt: skip
+        if (arm[1] - arm[0]) @ UP < -100:  # A hanging arm ends in a round shoulder, and a raised one inside the chest.
+            del arms[-0.4]
+            arms = {-0.2: (8, 8, 8), -0.15: (38, 38, 38)} | arms
         across = unit(np.cross(arm[1] - arm[0], arm[2] - arm[1]))
         across *= np.sign(across @ front)
         body[f"{side}_arm"] = _tube(_chain(arm, arms, person.limb_girth), across, sign * left - UP)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rayscreen.artifacts.runtime import Function
-from rayscreen.lanes.body.geometry import LANDMARKS, VIEWS, as_seen
+from rayscreen.lanes.body.geometry import LANDMARKS, VIEW_COUNTS, VIEWS, Angles, Posture, angles_of, as_seen
 
 PART = "refiner"
 RECORD = np.dtype(
@@ -13,6 +13,11 @@ RECORD = np.dtype(
         ("rigid", "f4", (VIEWS, len(LANDMARKS), 3)),  # RANSAC's skeleton, as each view sees it
     ]
 )
+
+
+def applies(angles: Angles, posture: Posture) -> bool:
+    """Return whether VPose can refine a scan. It knows only the TSA's turns and raised arms."""
+    return posture == "up" and angles in map(angles_of, VIEW_COUNTS)
 
 
 def turns(detected_mm: np.ndarray, confidence: np.ndarray, skeleton_mm: np.ndarray) -> np.ndarray:

@@ -13,12 +13,15 @@ from rayscreen.artifacts.folder import Part
 from rayscreen.engine.recipe import Recipe
 from rayscreen.errors import require
 from rayscreen.evaluation.summary import Summary
+from rayscreen.lanes.body.frames import Unusable
+from rayscreen.lanes.body.geometry import Posture
+from rayscreen.lanes.body.pose.estimator import Pose
 from rayscreen.lanes.body.pose.sources import shipped
 from rayscreen.lanes.body.pose.unlabelled import in_float32, read_unlabelled
 from rayscreen.lanes.body.preprocess import Preparation
 from rayscreen.lanes.body.scans.discovery import find_data_set
 from rayscreen.lanes.body.vpose.config import PRESETS, VPoseConfig
-from rayscreen.lanes.body.vpose.inputs import PART, graph_inputs, turns
+from rayscreen.lanes.body.vpose.inputs import PART, applies, graph_inputs, turns
 from rayscreen.lanes.body.vpose.network import VPose
 from rayscreen.lanes.body.vpose.task import Adaptation, Pretraining, simulated_turn, skeleton
 from rayscreen.training.checkpoints import Checkpoint, strip_prefix
@@ -53,7 +56,7 @@ class VPoseRecipe(Recipe[VPoseConfig]):
             skipped,
             in_float32(source),
             profile,
-            lambda _, pose: turns(pose.detected_mm, pose.confidence, pose.skeleton_mm),
+            _records,
             self.run,
         )
         self.omissions = self._found.omissions
@@ -107,3 +110,9 @@ class VPoseRecipe(Recipe[VPoseConfig]):
             "Between the views' 3-D poses": f"{card.metrics['consistency_mm']:.1f} mm",
         }
         return Summary(headlines, ["Neither figure is an error: `score` measures that, against labelled keypoints."])
+
+
+def _records(frames: np.ndarray, pose: Pose, posture: Posture) -> np.ndarray:
+    if not applies(pose.angles, posture):
+        raise Unusable("VPose needs one turn of 16 or 64 views, with the arms up")
+    return turns(pose.detected_mm, pose.confidence, pose.skeleton_mm)

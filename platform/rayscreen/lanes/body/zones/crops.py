@@ -3,32 +3,32 @@
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import cv2
 import numpy as np
 
 from rayscreen.lanes.body.frames import HALF
-from rayscreen.lanes.body.geometry import VIEWS, ZONES, to_pixels
+from rayscreen.lanes.body.geometry import ZONES, Angles, Posture, to_pixels
 from rayscreen.lanes.body.zones.polygons import Polygons
-from rayscreen.lanes.body.zones.views import CROP_OF, PAIRS, SHOWN
+from rayscreen.lanes.body.zones.views import TSA, ViewSet, cropped, showing
 
 SIZE = 80  # the paper's 160 x 160 pixels at half scale
 MARGIN = 10  # kept on each side, for shifting, turning and zooming out
 STORED = SIZE + 2 * MARGIN
-_ZONE_INDEX, _VIEW = (np.array(PAIRS) - (1, 0)).T
-_NEIGHBOURS = np.argwhere(np.triu(_VIEW[:, None] == _VIEW, 1))  # each two crops of one view
 
 
 @dataclass(frozen=True)
 class Crops:
-    """The crops of one scan with their polygons and RCVs, in the order of `views.PAIRS`."""
+    """The crops of one scan with their polygons and RCVs, in the order of `views.pairs`."""
 
     pixels: np.ndarray  # (crops, 100, 100) uint8
     corners: np.ndarray  # (crops, 2): the top left (x, y) of each in its working frame
     vertices: np.ndarray  # (vertices, 2) of all the polygons, each in its crop's own pixels
     starts: np.ndarray  # (crops + 1,): where each polygon begins among them
     rcv: np.ndarray  # (crops, 17)
+    views: ViewSet = TSA
 
     def digest(self) -> str:
         """Return a hash of the pixels, which is the same for copies of a scan and differs between scans."""
@@ -40,17 +40,17 @@ class Crops:
         return np.split(self.vertices, self.starts[1:-1])
 
     def frames(self) -> np.ndarray:
-        """Return the 16 working frames that the crops were cut from, with 0 wherever no crop reaches."""
-        frames = np.zeros((VIEWS, *HALF[::-1]), np.uint8)
-        for in_crops, in_frames in _overlaps(self.corners):
+        """Return the working frames that the crops were cut from, with 0 wherever no crop reaches."""
+        frames = np.zeros((len(self.views), *HALF[::-1]), np.uint8)
+        for in_crops, in_frames in _overlaps(self.corners, self.views):
             frames[in_frames] = self.pixels[in_crops]
         return frames
 
     def middle_of(self, zone: int) -> np.ndarray:
-        """Return (16, 4) boxes round the middle half of a zone in the working frames, or NaN where it is hidden."""
-        outlines, boxes = self.outlines(), np.full((VIEWS, 4), np.nan)
-        for view in SHOWN[zone]:
-            crop = int(CROP_OF[zone, view])
+        """Return (views, 4) boxes round the middle half of a zone in the working frames, or NaN where it is hidden."""
+        outlines, boxes = self.outlines(), np.full((len(self.views), 4), np.nan)
+        for view in showing(zone, self.views.angles):
+            crop = self.views.crop_of(zone, view)
             outline: np.ndarray = outlines[int(self.starts[crop]) : int(self.starts[crop + 1])]
             low, high = outline.min(axis=0), outline.max(axis=0)
             boxes[view] = np.concatenate([low + (high - low) / 4, high - (high - low) / 4])
@@ -74,51 +74,58 @@ def without_margin[Images: Any](images: Images) -> Images:
     return images[..., MARGIN:-MARGIN, MARGIN:-MARGIN]
 
 
-def cut(frames: np.ndarray, polygons: Polygons) -> Crops:
+def cut(frames: np.ndarray, polygons: Polygons, angles: Angles, posture: Posture) -> Crops:
     """Return the crops around each zone's polygons in the working frames. Of 64 views, every fourth is cropped."""
-    step = len(frames) // VIEWS
-    outlines = [polygons[zone, view * step] for zone, view in PAIRS]
+    views, used = ViewSet.of(angles, posture), cropped(angles)
+    outlines = [polygons[zone, used[view]] for zone, view in views.pairs]
     counts = [len(outline) for outline in outlines]
     starts = np.cumsum([0, *counts])
     vertices = to_pixels(np.concatenate(outlines), HALF)
     low, high = np.minimum.reduceat(vertices, starts[:-1]), np.maximum.reduceat(vertices, starts[:-1])
     corners = np.rint(((low + high) / 2).clip(0, HALF)).astype(int) - STORED // 2
 
-    pixels = _windows(frames[::step], corners)
+    pixels = windows(frames if len(used) == len(frames) else frames[used], corners, views)
     local = (vertices - np.repeat(corners, counts, axis=0)).astype("f4")
-    return Crops(pixels, corners, local, starts, _rcv(outlines, low, high))
+    return Crops(pixels, corners, local, starts, _rcv(outlines, low, high, views), views)
 
 
-def _overlaps(corners: np.ndarray) -> Iterator[tuple[tuple[Any, ...], tuple[Any, ...]]]:
-    """Yield, for each crop, the index of its part inside the frame: among the crops, and among 16 working frames."""
-    for crop, (view, (left, top)) in enumerate(zip(_VIEW.tolist(), corners.tolist())):
-        x, y, right, bottom = max(left, 0), max(top, 0), min(left + STORED, HALF[0]), min(top + STORED, HALF[1])
-        yield (
-            (crop, slice(y - top, bottom - top), slice(x - left, right - left)),
-            (view, slice(y, bottom), slice(x, right)),
-        )
+def _overlaps(corners: np.ndarray, views: ViewSet) -> Iterator[tuple[tuple[Any, ...], tuple[Any, ...]]]:
+    """Yield, for each crop, the index of its part inside the frame: among the crops, and among the working frames."""
+    low, high = corners.clip(0), (corners + STORED).clip(max=HALF)
+    edges = np.hstack([low, high, low - corners, high - corners]).tolist()
+    for crop, ((_, view), (x, y, right, bottom, *own)) in enumerate(zip(views.pairs, edges)):
+        yield (crop, slice(own[1], own[3]), slice(own[0], own[2])), (view, slice(y, bottom), slice(x, right))
 
 
-def _windows(frames: np.ndarray, corners: np.ndarray) -> np.ndarray:
-    pixels = np.zeros((len(PAIRS), STORED, STORED), np.uint8)
-    for in_crops, in_frames in _overlaps(corners):
+def windows(frames: np.ndarray, corners: np.ndarray, views: ViewSet) -> np.ndarray:
+    """Return the pixels of the crops that have these corners in the working frames."""
+    pixels = np.zeros((len(corners), STORED, STORED), np.uint8)
+    for in_crops, in_frames in _overlaps(corners, views):
         pixels[in_crops] = frames[in_frames]
     return pixels
 
 
-def _rcv(outlines: list[np.ndarray], low: np.ndarray, high: np.ndarray) -> np.ndarray:
+@cache
+def _neighbours(views: ViewSet) -> tuple[np.ndarray, np.ndarray]:
+    """Return each crop's zone index, and each two crops of one view."""
+    zone_index, view = (np.array(views.pairs) - (1, 0)).T
+    return zone_index, np.argwhere(np.triu(view[:, None] == view, 1))
+
+
+def _rcv(outlines: list[np.ndarray], low: np.ndarray, high: np.ndarray, views: ViewSet) -> np.ndarray:
     """Return the region composite vectors (equation 1): each polygon's IoU with every zone's in the same view.
 
     `low` and `high` are the corners of the polygons' bounding boxes.
     """
-    first, second = _NEIGHBOURS.T
-    first, second = _NEIGHBOURS[((low[first] < high[second]) & (low[second] < high[first])).all(axis=1)].T
+    zone_index, neighbours = _neighbours(views)
+    first, second = neighbours.T
+    first, second = neighbours[((low[first] < high[second]) & (low[second] < high[first])).all(axis=1)].T
     areas = np.array([cv2.contourArea(outline) for outline in outlines])
     overlaps = [cv2.intersectConvexConvex(outlines[a], outlines[b])[0] for a, b in zip(first.tolist(), second.tolist())]
     smaller: np.ndarray = np.minimum(areas[first], areas[second])
     shared = np.array(overlaps).clip(0, smaller)
-    rcv = np.eye(len(ZONES), dtype="f4")[_ZONE_INDEX]
-    rcv[first, _ZONE_INDEX[second]] = rcv[second, _ZONE_INDEX[first]] = shared / np.maximum(
+    rcv = np.eye(len(ZONES), dtype="f4")[zone_index]
+    rcv[first, zone_index[second]] = rcv[second, zone_index[first]] = shared / np.maximum(
         areas[first] + areas[second] - shared, 1e-6
     )
     return rcv

@@ -1,12 +1,15 @@
 """A contact sheet of a segmentation. The body is a neutral figure unless the scan itself is asked for."""
 
+from itertools import batched
+
 import cv2
 import numpy as np
 
 from rayscreen.io import images
 from rayscreen.io.outputs import claim_file
-from rayscreen.lanes.body.geometry import AT, BONES, FIELD_MM, VIEWS, ZONES, to_pixels
+from rayscreen.lanes.body.geometry import AT, BONES, FIELD_MM, ZONES, to_pixels
 from rayscreen.lanes.body.segmentation import Segmentation
+from rayscreen.lanes.body.zones.views import cropped
 
 _PANEL = (250, 524)  # 4 mm pixels, square unlike the scanner's
 _PER_ROW = 8
@@ -25,12 +28,12 @@ def write_picture(url: str, segmentation: Segmentation, show_scan: bool, overwri
 
 
 def draw(segmentation: Segmentation, show_scan: bool = False) -> np.ndarray:
-    """Return an RGB contact sheet of 16 views in two rows. Dots are the refined joints and crosses the detections."""
+    """Return an RGB contact sheet of up to 16 views. Dots are the refined joints and crosses the detections."""
     order = segmentation.scan.order
-    panels = [
-        _panel(segmentation, index, order[index], show_scan) for index in range(0, len(order), len(order) // VIEWS)
-    ]
-    sheet = np.vstack([np.hstack(panels[at : at + _PER_ROW]) for at in range(0, VIEWS, _PER_ROW)])
+    views = sorted(cropped(segmentation.scan.angles), key=order.__getitem__)
+    panels = [_panel(segmentation, order[view], view, show_scan) for view in views]
+    panels += [np.full_like(panels[0], _BACKGROUND)] * (-len(panels) % _PER_ROW)
+    sheet = np.vstack([np.hstack(row) for row in batched(panels, _PER_ROW, strict=True)])
     if segmentation.reason:
         _write(sheet, f"Not usable: {segmentation.reason}", _WARNING_AT, _WARNING_COLOUR, 0.7)
     return sheet

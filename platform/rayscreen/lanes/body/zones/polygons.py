@@ -4,7 +4,6 @@ A polygon is the convex hull of a few points placed by the joints: a limb's rect
 fingers or toes, or points on the spine moved out to the body's surface.
 """
 
-from functools import cache
 from typing import NamedTuple
 
 import cv2
@@ -13,7 +12,7 @@ import numpy as np
 from rayscreen.lanes.body.frames import QUARTER
 from rayscreen.lanes.body.geometry import AT, SIDES, ZONES, to_pixels, view_axes
 from rayscreen.lanes.body.pose.estimator import Pose
-from rayscreen.lanes.body.zones.views import shown
+from rayscreen.lanes.body.zones.views import showing
 
 Polygons = dict[tuple[int, int], np.ndarray]  # (zone, view): (vertices, 2)
 
@@ -54,20 +53,20 @@ _GROIN_REACH = (20, 95)  # sideways and in depth, from the thigh bones
 _SQUARE = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)])
 
 
+def bone_of(zone: int) -> tuple[str, ...]:
+    """Return the two joints along which a zone lies, with the one that is nearer to the neck first."""
+    bones = {own: tuple(f"{side}_{name}" for name in limb.anchors) for limb, own, side in _ROWS}
+    return bones.get(zone, ("neck", "pelvis"))
+
+
 def zone_polygons(pose: Pose, quarters: np.ndarray) -> Polygons:
     """Return the outline of each zone in each view that shows it. Limb widths are measured on `quarters`."""
-    views = len(quarters)
     points = _limb_points(pose.refined_mm, quarters) | _torso_points(pose)
     polygons: Polygons = {}
     for zone in ZONES:
         outline = np.ascontiguousarray(points[zone], "f4")
-        polygons |= {(zone, view): cv2.convexHull(outline[view])[:, 0] for view in _views(zone, views)}
+        polygons |= {(zone, view): cv2.convexHull(outline[view])[:, 0] for view in sorted(showing(zone, pose.angles))}
     return polygons
-
-
-@cache
-def _views(zone: int, views: int) -> list[int]:
-    return [view for view in range(views) if shown(zone, view, views)]
 
 
 def _limb_points(joints: np.ndarray, quarters: np.ndarray) -> dict[int, np.ndarray]:
@@ -123,7 +122,7 @@ def limb_edges(profiles: np.ndarray) -> np.ndarray:
 
 def _torso_points(pose: Pose) -> dict[int, np.ndarray]:
     joints, skeleton = pose.refined_mm, pose.skeleton_mm
-    axes = view_axes(len(joints))
+    axes = view_axes(pose.angles)
 
     def between(start: str, end: str, shares: tuple[float, float]) -> np.ndarray:
         return joints[:, AT[start], None] + np.c_[list(shares)] * (joints[:, AT[end]] - joints[:, AT[start]])[:, None]

@@ -25,10 +25,10 @@ from rayscreen.io import storage
 from rayscreen.lanes.body.geometry import ZONES
 from rayscreen.lanes.body.labels import ZoneTable, read_labels
 from rayscreen.lanes.body.pose.estimator import PART, Refine
-from rayscreen.lanes.body.pose.sources import PoseSource
+from rayscreen.lanes.body.pose.sources import SHIPPED_IDS, PoseSource
 from rayscreen.lanes.body.scans.scan import Scanner
 from rayscreen.lanes.body.zones.crops import STORED, Crops
-from rayscreen.lanes.body.zones.views import PAIRS
+from rayscreen.lanes.body.zones.views import TSA, ViewSet
 
 SCHEMA = pa.schema(
     [
@@ -45,7 +45,6 @@ SCHEMA = pa.schema(
 POSE_FOLDER = "_pose"
 _MANIFEST, _LABELS, _SUFFIX, _KEY = STORE_MANIFEST, "_labels.csv", ".parquet", b"rayscreen"
 _PARQUET_START = b"PAR1"
-_ZONE_COLUMN, _VIEW_COLUMN = np.array(PAIRS, np.int8).T.copy()
 
 
 Pending = dict[str, str | None]  # the ids of scans that a run is to do, each with the stamp of the entry it had before
@@ -81,6 +80,14 @@ class Settings:
         ids = {name: part.id(name) for name, part in source.parts.items()}
         return cls(refine=source.refine, scanner=scanner, keypoints=table or None, **ids)
 
+    def cut_like(self, other: Settings) -> bool:
+        """Return whether the same networks and refinement made both, whatever their scanners and tables.
+
+        The shipped pose networks count as one, since they place the joints of raised arms alike.
+        """
+        pose = other.pose if {self.pose, other.pose} <= set(SHIPPED_IDS) else self.pose
+        return replace(self, pose=pose, scanner=other.scanner, keypoints=other.keypoints) == other
+
 
 @dataclass(frozen=True, slots=True)
 class Entry:
@@ -96,6 +103,7 @@ class Entry:
     digest: str = ""  # of the crops
     build_mm: tuple[float, ...] = ()  # the person's measurements
     is_volume: bool = False  # by its header
+    views: ViewSet = TSA  # that its crops are of
 
     @property
     def from_volume(self) -> bool:
@@ -229,8 +237,9 @@ class CropStore:
                 return {scan_id: None} if was_parquet else {}
         if not entry or entry.id != scan_id:
             return {}
-        # Entries share one copy of equal settings.
-        return {scan_id: replace(entry, settings=self.settings) if entry.settings == self.settings else entry}
+        # Entries share one copy of equal settings, and of the TSA's views.
+        settings = self.settings if entry.settings == self.settings else entry.settings
+        return {scan_id: replace(entry, settings=settings, views=TSA if entry.views == TSA else entry.views)}
 
     def write(self, entry: Entry, crops: Crops | None) -> None:
         """Write a scan's file, with the entry as its metadata and one row for each crop, if there are any."""
@@ -250,27 +259,28 @@ class CropStore:
         data = pa.BufferReader(storage.read_bytes(url))
         with errors_for_path(url):
             try:
-                table = pq.ParquetFile(data, page_checksum_verification=True).read(use_threads=False)
-            except (ValueError, OSError) as error:
+                file = pq.ParquetFile(data, page_checksum_verification=True)
+                table, views = file.read(use_threads=False), json.loads(file.metadata.metadata[_KEY]).get("views", {})
+            except (ValueError, KeyError, OSError) as error:
                 raise InputError(f"is damaged ({error}); remove it and run preprocess again") from None
         polygons, rcv, pixels = (table[name].combine_chunks() for name in ("polygon", "rcv", "pixels"))
         vertices, starts = polygons.flatten().flatten().to_numpy().reshape(-1, 2), polygons.offsets.to_numpy()
         return Crops(
-            np.frombuffer(pixels.buffers()[1], np.uint8, len(PAIRS) * STORED**2).reshape(-1, STORED, STORED),
+            np.frombuffer(pixels.buffers()[1], np.uint8, len(table) * STORED**2).reshape(-1, STORED, STORED),
             np.stack([table["left"].to_numpy(), table["top"].to_numpy()], axis=1),
             vertices,
             starts,
             rcv.flatten().to_numpy().reshape(-1, len(ZONES)),
+            config.from_plain(views, ViewSet),
         )
 
 
 def _table(scan_id: str, crops: Crops) -> pa.Table:
-    count = len(PAIRS)
+    count = len(crops.pixels)
     vertices = pa.FixedSizeListArray.from_arrays(crops.vertices.ravel(), 2)
     columns = [
         pa.repeat(scan_id, count),
-        _ZONE_COLUMN,
-        _VIEW_COLUMN,
+        *np.array(crops.views.pairs, np.int8).T.copy(),
         *crops.corners.T.astype(np.int16, order="C"),
         pa.ListArray.from_arrays(crops.starts.astype(np.int32), vertices),
         pa.FixedSizeListArray.from_arrays(crops.rcv.ravel(), len(ZONES)),

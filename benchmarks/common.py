@@ -102,13 +102,14 @@ def samples_a_second(fit, device, seconds: float, change: Callable | None = None
     if change:
         change(trainer)
     samples, waited_s = 0, 0.0  # in earlier epochs
-    while True:
-        for losses in trainer.steps(0):
-            float(sum(losses.values()))  # a GPU has then caught up
-            marks.append((time.perf_counter(), samples + trainer.samples, waited_s + trainer.waited_s))
-            if len(marks) > 2 and (elapsed := marks[-1][0] - marks[1][0]) > seconds:
-                return (marks[-1][1] - marks[1][1]) / elapsed, (marks[-1][2] - marks[1][2]) / elapsed
-        samples, waited_s = marks[-1][1:]
+    with fit.task.on_node():
+        while True:
+            for losses in trainer.steps(0):
+                float(sum(losses.values()))  # a GPU has then caught up
+                marks.append((time.perf_counter(), samples + trainer.samples, waited_s + trainer.waited_s))
+                if len(marks) > 2 and (elapsed := marks[-1][0] - marks[1][0]) > seconds:
+                    return (marks[-1][1] - marks[1][1]) / elapsed, (marks[-1][2] - marks[1][2]) / elapsed
+            samples, waited_s = marks[-1][1:]
 
 
 def verdict(targets: dict[str, bool]) -> None:

@@ -25,7 +25,7 @@ CHANGES["concealed"] = _RANDOM
 
 
 def _plain(trainer: Trainer) -> None:
-    trainer.loaders, trainer.task = 0, copy.copy(trainer.task)
+    trainer.load.processes, trainer.task = 0, copy.copy(trainer.task)
     trainer.task.fixed_shapes = False
     for parameter in trainer.module.parameters():
         parameter.data = parameter.data.contiguous()

@@ -28,7 +28,7 @@ from rayscreen.service.config import Limits
 from server import Server
 
 ROUNDS, STEADY, BURST, CLIENTS = 5, 680, 10 * Limits().queued_requests, 6
-KILLED = {1: "body-classify", 2: "baggage-detect", 3: "carrier-firearms"}  # by round
+KILLED = {1: "body", 2: "baggage", 3: "carrier"}  # by round
 ROUTES = {"body": 0.1, "baggage": 0.45, "carrier": 0.35, "passenger": 0.1}
 PLACES = {
     "body": ("model", "scans/*.aps"),

@@ -1,5 +1,5 @@
 # A cluster on AWS that grows and shrinks with the work. From the checkout's root: `ray up cluster/aws.yaml`.
-# It needs boto3 here, an image, and a role for the nodes that can use your bucket. See docs/clusters.md.
+# It needs boto3 here, an image, and the two roles in docs/clusters.md.
 # If the image lacks Python 3.14, add a line before the one in `setup_commands` that installs it, such as
 # `sudo apt-get install -y python3.14-venv` or `uv python install 3.14`.
 cluster_name: rayscreen
@@ -24,6 +24,7 @@ available_node_types:
     max_workers: 0
     node_config: &node
       InstanceType: m7i.xlarge
+      IamInstanceProfile: {Name: rayscreen-head}  # edit; Ray's default could read every bucket, and start no worker
       ImageId: ami-00000000000000000  # edit: Linux with NVIDIA's driver (580 or later) and Python 3.14 with venv
       BlockDeviceMappings:
         - DeviceName: /dev/sda1
@@ -57,6 +58,6 @@ file_mounts:
 rsync_exclude: ["**/__pycache__"]
 
 setup_commands: [bash ~/rayscreen/cluster/node.sh install]
-head_setup_commands: [~/rayscreen/.venv/bin/python -m pip install boto3]
+head_setup_commands: [~/rayscreen/.venv/bin/python -m pip install --constraint ~/rayscreen/constraints.txt boto3]
 head_start_ray_commands: [bash ~/rayscreen/cluster/node.sh head]
 worker_start_ray_commands: [bash ~/rayscreen/cluster/node.sh worker $RAY_HEAD_IP]

@@ -28,6 +28,7 @@ stop() {
 
 start() {
     stop
+    ulimit -n 65536 2>/dev/null || ulimit -n "$(ulimit -Hn)" # Ray keeps sockets open for every worker
     : >"$private/log"
     # The address that SSH came to. Left to itself, Ray takes the one that leads to the internet, or else loopback.
     read -r _ _ address _ <<<"$SSH_CONNECTION"

@@ -20,7 +20,7 @@ from rayscreen.service.context import ServiceContext
 from rayscreen.service.handler import RequestHandler
 from rayscreen.service.ray_serve.server import Address
 from rayscreen.service.routes import create_app
-from rayscreen.service.stage import StageWorker, stage_name
+from rayscreen.service.stage import Done, StageWorker, stage_name
 from support import ROOT, free_port
 
 TOKEN = "secret"
@@ -45,7 +45,7 @@ class Here:
     async def run(self, stage, pickled_screener, item, use_all_cores):
         if stage in self.before:
             await self.before[stage]()
-        return sent(self.workers[stage].run(sent([(pickled_screener, item)]), use_all_cores)[0])
+        return sent(Done(self.workers[stage].run(sent([(pickled_screener, item)]), use_all_cores)[0]))
 
     async def image_to_keep(self, stage, *arguments):
         return self.workers[stage].image_to_keep(*sent(arguments))

@@ -849,7 +849,7 @@ def demo_models(
 
 
 def selftest(folder: Location = "runs", *, on_check: Callable[[Check], object] | None = None) -> list[Check]:
-    """Check each node's GPUs and storage, and their link, and take a training step of every method.
+    """Check each node's versions, GPUs and storage, and their link, and time a few steps of every method.
 
     Parameters
     ----------

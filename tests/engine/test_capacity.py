@@ -2,7 +2,9 @@ import pytest
 import yaml
 
 from rayscreen.engine.executor import Hardware
+from rayscreen.engine.ray import capacity
 from rayscreen.engine.ray.capacity import Node, actor_share, autoscaled, worker_share
+from rayscreen.engine.ray.selftest import compare_versions
 from rayscreen.engine.ray.train import own_error
 from rayscreen.errors import InputError, Outage, WorkerError
 from support import ROOT
@@ -57,3 +59,27 @@ def test_the_cluster_files_pass_rays_schema_and_say_what_they_may_grow_to(name, 
 def test_the_error_that_caused_the_others_is_the_one_shown(own):
     following = WorkerError("Traceback\nRuntimeError: [gloo/transport/tcp/pair.cc] Connection closed by peer")
     assert own_error([following, own]) is own_error([own, following]) is own
+
+
+def test_a_wait_for_nodes_asks_for_them_says_so_and_ends(monkeypatch, capsys):
+    live, asked = [{"Resources": {"CPU": 0}}], []
+    monkeypatch.setattr(capacity, "live_nodes", lambda: live)
+    monkeypatch.setattr(capacity, "GROWING_S", 0)
+    monkeypatch.setattr("ray.util.placement_group", lambda bundles: asked.append(bundles) or bundles)
+    monkeypatch.setattr("ray.util.remove_placement_group", asked.remove)
+    monkeypatch.setattr(capacity.progress, "note", print)
+    with pytest.raises(Outage, match=r"did not grow to have room for 2 x \{CPU: 8, GPU: 1}"):
+        capacity.wait_for_room(Node(8, 1), 2)
+    assert not asked and "Waiting up to" in capsys.readouterr().out
+
+    monkeypatch.setattr(capacity, "GROWING_S", 60)
+    monkeypatch.setattr(capacity.time, "sleep", lambda _: live.extend({"Resources": bundle} for bundle in asked[0]))
+    capacity.wait_for_room(Node(8, 1), 2)
+    assert len(live) == 3 and not asked
+
+
+def test_the_selftest_names_a_node_with_another_version():
+    own = {"torch": "2.16.0", "ray": "2.61.0"}
+    assert compare_versions(own, {"a": own}).passed
+    odd = compare_versions(own, {"a": own, "b": own | {"torch": "2.15.1"}})
+    assert not odd.passed and odd.found == "b has torch 2.15.1, and not 2.16.0"

@@ -110,7 +110,7 @@ def test_replicas_scale_up_under_load_and_down_after_it(server, samples):
     with load(server, samples["body"]["clear"], clients=6) as answers:
         until(lambda: server.running("body-classify") == 2)
     assert server.running("baggage-detect") == 1 and {it.json()["decision"] for it in answers} == {"clear"}
-    until(lambda: len(server.replicas("body-classify")) == 1)
+    until(lambda: len(server.replicas("body")) == 1)
 
 
 def test_a_burst_is_refused_in_part_and_a_killed_replica_clears_nobody(server, samples, folder):
@@ -118,7 +118,7 @@ def test_a_burst_is_refused_in_part_and_a_killed_replica_clears_nobody(server, s
         """A replica that was between requests loses none, and its successor is then killed."""
         earlier = len(answers)
         until(lambda: any(it.status_code == 200 for it in answers[earlier:]))
-        for replica in server.replicas("body-classify"):
+        for replica in server.replicas("body"):
             replica.kill()
         time.sleep(3)
         return any(it.json().get("decision") == "inconclusive" for it in answers)
@@ -159,7 +159,7 @@ def test_it_stops_cleanly_and_leaves_no_process(server):
     processes = server.processes()
     server.signal_another_thread(signal.SIGINT)
     assert server.process.wait(25) == 0
-    expected = ("The stage body-classify gave no", "error:")
+    expected = ("The stage body-segment gave no", "error:")
     assert [line for line in server.stderr().splitlines() if not line.startswith(expected)] == []
     living = (psutil.STATUS_RUNNING, psutil.STATUS_SLEEPING)
     until(

@@ -1,7 +1,9 @@
+import os
 from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
+import psutil
 import pytest
 import torch
 
@@ -9,7 +11,8 @@ from rayscreen.errors import InputError
 from rayscreen.lanes.body.raadnet.config import PRESETS
 from rayscreen.training.callbacks import Callback
 from rayscreen.training.checkpoints import Checkpoint
-from rayscreen.training.loading import load_ahead
+from rayscreen.training.loading import Loader
+from rayscreen.training.task import Dataset
 from rayscreen.training.trainer import Fit, Trainer
 from rayscreen.training.workers import SyncBatchNorm
 from toy import SCHEDULE, TARGETS, Toy
@@ -62,15 +65,36 @@ class Unreadable(Toy):
 
 
 @pytest.mark.filterwarnings("ignore:This DataLoader")
+def test_loader_processes_outlive_an_epoch_until_they_are_forgotten():
+    load, data = (
+        Loader(torch.device("cpu"), 1),
+        Dataset(np.arange(2), lambda keys: {"y": torch.tensor([os.getpid(), *keys])}),
+    )
+    (first,), (second,) = ([it["y"].tolist() for it in load(data, [np.array([key])])] for key in (3, 4))
+    assert first[0] == second[0] != os.getpid() and (first[1], second[1]) == (3, 4)
+    load.forget()
+    assert next(load(data, [np.array([5])]))["y"][0] != first[0] and not psutil.pid_exists(first[0])
+
+
+def test_a_batch_for_each_worker_scales_the_rate_by_the_root_of_the_whole_batch(tmp_path):
+    each = replace(SCHEDULE, batch_size=4, learning_rate=0.025, batch_per_worker=16)
+    assert (each.for_workers(4).batch_size, each.for_workers(4).learning_rate) == (64, 0.1)
+    fits = Fit(Toy(), each, str(tmp_path / "each")), Fit(Toy(), replace(SCHEDULE, batch_size=16), str(tmp_path / "all"))
+    for fit in fits:
+        fit()
+    torch.testing.assert_close(*(fit.outcome().weights for fit in fits))
+
+
+@pytest.mark.filterwarnings("ignore:This DataLoader")
 @pytest.mark.parametrize("processes", [0, 2])
 def test_batches_come_in_order_and_a_readers_error_as_it_was(processes):
     batches, cpu, state = np.split(np.arange(48), 8), torch.device("cpu"), torch.get_rng_state()
     assert torch.equal(
-        torch.cat([it["y"] for it in load_ahead(Toy().validation_data(), batches, cpu, processes)]), TARGETS[:48]
+        torch.cat([it["y"] for it in Loader(cpu, processes)(Toy().validation_data(), batches)]), TARGETS[:48]
     )
     assert torch.equal(torch.get_rng_state(), state)
     with pytest.raises(InputError, match=r"^features: is damaged$"):
-        list(load_ahead(Unreadable().validation_data(), batches, cpu, processes))
+        list(Loader(cpu, processes)(Unreadable().validation_data(), batches))
 
 
 @pytest.mark.parametrize("pieces", [2, 4, 8])

@@ -5,9 +5,13 @@ import sys
 import numpy as np
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 import elsewhere
 from gradients import first_gradients
+from rayscreen.lanes.body.raadnet.inputs import slots
+from rayscreen.lanes.body.zones.store import CropStore
 from rayscreen.lanes.samples import first_fit
 from support import ROOT, environment
 
@@ -46,6 +50,58 @@ def test_no_task_leaves_a_tensor_behind_on_the_cpu(fits, kind):
             task.predict(module.eval(), validated).cpu().numpy()
         with pytest.raises(RuntimeError, match="two devices"):
             next(module.parameters()).flatten()[:1] + torch.ones(1)
+
+
+class Waits(TorchDispatchMode):
+    """Lists the operators for which a CPU would have to wait for a GPU, since their results decide what it does next."""
+
+    def __init__(self):
+        super().__init__()
+        self.seen = []
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        name = function.overloadpacket.__name__
+        by_mask = name.startswith("index") and any(
+            getattr(it, "dtype", 0) == torch.bool for it in tree_leaves(args[1:2])
+        )
+        if by_mask or name in ("_local_scalar_dense", "nonzero", "masked_select", "bincount", "nms", "_unique2"):
+            self.seen.append(name)
+        return function(*args, **(kwargs or {}))
+
+
+@pytest.mark.parametrize("kind", [("raadnet", "paper"), ("baggage", "fast"), ("firearm", "fast")], ids=str)
+def test_the_designs_of_the_gpu_presets_never_wait_for_the_device_and_compile_whole(fits, kind, monkeypatch):
+    fit, graphs = fits[kind], []
+    task, module = fit.task, fit.task.build()
+    data = task.training_data(np.random.default_rng(0))
+    batch = data.load(data.keys[:4])
+    task.end_step(module)
+    monkeypatch.setattr("torch.nn.functional.one_hot", lambda index, count: index[..., None] == torch.arange(count))
+    with Waits() as waits:  # On a CPU alone, the real `one_hot` reads its input to check it.
+        sum(module(task.augment(batch)).losses.values()).backward()
+        task.end_step(module)
+    assert waits.seen == []
+    with Waits() as waits:
+        torch.ones(2)[torch.ones(2) > 0].sum().item()
+    assert len(waits.seen) == 2
+
+    for name in task.compiled:
+        module.get_submodule(name).compile(fullgraph=True, backend=lambda graph, _: graphs.append(graph) or graph)
+    module(task.augment(batch))
+    assert len(graphs) == 1
+
+
+def test_the_papers_crops_are_read_once_and_are_the_same_from_the_cache(fits, monkeypatch):
+    task, reads, read = fits["raadnet", "paper"].task, [], CropStore.read
+    wanted = task.load(rows := np.arange(17 * 2))
+    monkeypatch.setattr(CropStore, "read", lambda *arguments: reads.append(arguments[1]) or read(*arguments))
+    with task.on_node():
+        for row in rows:
+            torch.testing.assert_close(task.load(row[None]), {name: it[row, None] for name, it in wanted.items()})
+    assert len(reads) == len(set(reads)) == 2
+    crops, which = task.scans[1].read(), slots("paper")[4]
+    np.testing.assert_array_equal(wanted["pixels"][17 + 4], crops.pixels[which])
+    np.testing.assert_array_equal(wanted["masks"][17 + 4], crops.masks(which))
 
 
 def test_two_workers_have_the_gradients_of_one_on_the_joined_batch(fits, tmp_path):

@@ -1,6 +1,6 @@
 """The detectors that the lanes share, with their training, screening and metrics."""
 
-PRESETS = ("fast", "paper", "transformer")
+PRESETS = ("fast", "paper", "transformer", "gpu")
 # Help texts for the options that all detector training methods share.
 OPTIONS = {
     "data_": "A further data set. A class that one set never labels is unknown there, and not absent. It may repeat.",

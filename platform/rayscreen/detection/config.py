@@ -82,6 +82,18 @@ class DetectorConfig:
         return from_plain(card.config.get("firearm", card.config), DetectorConfig)
 
 
+def for_gpus[Config: DetectorConfig](fast: Config) -> Config:
+    """Return a lane's `gpu` preset: its `fast` design, with a ResNet-50, large batches and a long schedule."""
+    return replace(
+        fast,
+        backbone="resnet50",
+        weights="timm/resnet50.a1_in1k",
+        local_context=False,
+        schedule=Schedule(40, 16, learning_rate=4e-4, weight_decay=0.05, batch_per_worker=128, compile=True),
+        augmentation=replace(fast.augmentation, most_crops=None),
+    )
+
+
 def as_transformer[Config: DetectorConfig](paper: Config) -> Config:
     """Return a lane's `transformer` preset, which keeps the augmentation of its `paper` one."""
     return replace(

@@ -68,10 +68,11 @@ class DetectionTask(Task):
         oriented = any(np.isfinite(example.angles).any() for example in cropper.examples)
         self.blueprint = Blueprint(config, len(classes), cropper.pad_value, oriented, bool(config.weights))
         self.fixed_shapes = self.blueprint.architecture.fixed_shapes
+        self.compiled = tuple(f"network.{name}" for name in self.blueprint.architecture.compiled)
 
     def adapt_to(self, site: Sequence[Example], zooms: Sequence[float]) -> None:
         """Train on a site's unlabelled images too, and give their colours to the labelled ones."""
-        self.zooms = zooms
+        self.zooms, self.loads_alike = zooms, False
         self.site = [replace(example, clear=False, unlabelled=True) for example in site]
         self.cropper.palettes = [example.moments for example in site]
 

@@ -98,7 +98,7 @@ def choose_executor(name: str, inputs: Sequence[str] | int, hardware: Hardware |
             executor, place = RayExecutor(), "on the Ray cluster"
         elif name == "ray" or os.environ.get("RAY_ADDRESS") or (_could_use_more_cores() and _many(inputs)):
             executor, place = RayExecutor(), "on a private Ray cluster"
-        elif several_workers or (hardware is not None and _many(inputs)):
+        elif hardware is not None and (several_workers or _has_several_gpus(hardware) or _many(inputs)):
             executor, place = RayExecutor(files=executor), "in this process, and training on a private Ray cluster"
     progress.note(f"Running {place}.")
     return executor
@@ -107,6 +107,13 @@ def choose_executor(name: str, inputs: Sequence[str] | int, hardware: Hardware |
 def _could_use_more_cores() -> bool:
     """Return whether there are more cores than threads can use, and Ray is installed to use them."""
     return cores.usable() > cores.MOST_THREADS and find_spec("ray") is not None
+
+
+def _has_several_gpus(hardware: Hardware) -> bool:
+    """Return whether training may use several GPUs here, so that Ray can give one to each fold."""
+    import torch
+
+    return hardware.gpu is not False and torch.cuda.device_count() > 1
 
 
 def _many(inputs: Sequence[str] | int) -> bool:

@@ -31,6 +31,7 @@ class Stage:
     run: Callable[[Sequence[Any]], Sequence[Any]]
     parts: tuple[str, ...]  # the only ones that it loads
     gpu: bool = True  # whether they can run on one
+    feeds: bool = False  # It mostly decodes and cuts, so a service keeps it on CPUs, where it feeds the next.
 
 
 @dataclass(frozen=True)

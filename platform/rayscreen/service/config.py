@@ -34,13 +34,15 @@ class Limits:
 
 @dataclass(frozen=True)
 class Scaling:
-    """Autoscaling settings. Every stage scales independently within these bounds."""
+    """Autoscaling settings. Every deployment scales independently within these bounds."""
 
     min_replicas: int = 1
     max_replicas: int | None = None  # by default, one for each of the cluster's cores
     batch: int = 4  # the most that a replica takes at once; it never waits for more
-    cpus: float | None = None  # reserved by a replica; by default a share that lets every stage reach its most
-    gpus: float | None = None  # reserved by a replica; by default a share that lets every stage reach its most
+    cpus: float | None = None  # reserved by a replica; by default a share that lets every lane reach its most
+    gpus: float | None = (
+        None  # reserved by a replica that runs networks on a GPU; by default half of one, and 0 for none
+    )
     upscale_delay_s: float = 2
     downscale_delay_s: float = 300
 

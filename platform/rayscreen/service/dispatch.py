@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Protocol
@@ -11,7 +12,7 @@ from rayscreen.screening.results import Result
 from rayscreen.service.audit import Screened
 from rayscreen.service.context import ServiceContext
 from rayscreen.service.metrics import Metrics
-from rayscreen.service.stage import Chunks, Failed, stage_name
+from rayscreen.service.stage import Chunks, Done, Failed, stage_name
 from rayscreen.service.uploads import Upload
 
 _log = logging.getLogger(__name__)
@@ -20,8 +21,8 @@ _log = logging.getLogger(__name__)
 class Stages(Protocol):
     """The replicas behind the ingress, by the names of their stages."""
 
-    async def run(self, stage: str, pickled_screener: bytes, item: Any, use_all_cores: bool) -> Any:
-        """Run one item through a stage, and return the stage's output or `Failed`."""
+    async def run(self, stage: str, pickled_screener: bytes, item: Any, use_all_cores: bool) -> Done:
+        """Run one item through a stage, and through any later ones in the same replica. Its output may be `Failed`."""
 
     async def image_to_keep(self, stage: str, pickled_screener: bytes, data: Chunks, result: Result) -> bytes | None:
         """Decode an image on one of a stage's replicas, and return it as it may be kept, if it may."""
@@ -61,31 +62,37 @@ class Dispatcher:
     async def _result(self, upload: Upload) -> Result:
         if upload.lane not in self.context.lanes:
             return Result(upload.name, upload.lane, "inconclusive", "no model is served for this lane", None, None)
-        screener, item = self.context.lanes[upload.lane], upload.data
+        screener = self.context.lanes[upload.lane]
+        item: Any = upload.data
         deadline = asyncio.get_running_loop().time() + self._timeout_s
-        for stage in screener.stages:
-            done = await self._run(stage_name(upload.lane, stage), self.context.pickled[upload.lane], item, deadline)
-            if isinstance(done, Failed):
-                return screener.after_failure(upload.name, stage, item, done)
-            if isinstance(item := done, Result):
-                break
-        assert isinstance(item, Result)
+        stages, at = list(screener.stages), 0
+        while not isinstance(item, Result):
+            done = await self._run(
+                stage_name(upload.lane, stages[at]), self.context.pickled[upload.lane], item, deadline
+            )
+            at += len(done.further_s)
+            if isinstance(done.output, Failed):
+                self._metrics.failures.labels(stage_name(upload.lane, stages[at])).inc()
+                return screener.after_failure(upload.name, stages[at], item, done.output)
+            item, at = done.output, at + 1
         return item
 
-    async def _run(self, stage: str, pickled_screener: bytes, item: Any, deadline: float) -> Any:
-        metrics = self._metrics
+    async def _run(self, stage: str, pickled_screener: bytes, item: Any, deadline: float) -> Done:
+        metrics, started = self._metrics, time.monotonic()
         self._under_way += 1
         try:
-            with metrics.stage_queue.labels(stage).track_inprogress(), metrics.stage_latency.labels(stage).time():
+            with metrics.stage_queue.labels(stage).track_inprogress():
                 async with asyncio.timeout_at(deadline):
                     done = await self.stages.run(stage, pickled_screener, item, self._under_way == 1)
+            metrics.batch.labels(stage).observe(done.batch)
         except TimeoutError:
-            done = Failed(f"it timed out after {self._timeout_s:g} s")
+            done = Done(Failed(f"it timed out after {self._timeout_s:g} s"))
         except Exception as error:
             _log.warning("The stage %s gave no answer: %s", stage, type(error).__name__)
-            done = Failed(f"its replica crashed or could not be reached ({type(error).__name__})")
+            done = Done(Failed(f"its replica crashed or could not be reached ({type(error).__name__})"))
         finally:
             self._under_way -= 1
-        if isinstance(done, Failed):
-            metrics.failures.labels(stage).inc()
+        own_s = time.monotonic() - started - sum(done.further_s.values())
+        for name, seconds in ({stage: own_s} | done.further_s).items():
+            metrics.stage_latency.labels(name).observe(seconds)
         return done

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Summary
 
 from rayscreen.service.access import Admission
 from rayscreen.service.cameras import CameraStatus
@@ -26,6 +26,9 @@ class Metrics:
             "rayscreen_stage_seconds", "In a stage, with the wait for it", ["stage"], buckets=_SECONDS, registry=own
         )
         self.stage_queue = Gauge("rayscreen_stage_queue", "Parts in or waiting for a stage", ["stage"], registry=own)
+        self.batch = Summary(
+            "rayscreen_stage_batch", "The size of the batch that a part was in", ["stage"], registry=own
+        )
         self.failures = Counter("rayscreen_stage_failures", "Timeouts and crashes", ["stage"], registry=own)
         self.replicas = Gauge("rayscreen_stage_replicas", "Running replicas", ["stage"], registry=own)
         Gauge("rayscreen_queued_requests", "Admitted and unanswered", registry=own).set_function(

@@ -1,11 +1,11 @@
-"""What a stage's replica does: run one stage of whichever Screener an item comes with."""
+"""What a replica does: run some stages of whichever Screener an item comes with."""
 
 import hashlib
 import logging
 import pickle
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
 from typing import Any, SupportsIndex
@@ -15,9 +15,10 @@ from rayscreen.detection.screener import DetectionScreener
 from rayscreen.errors import Failure
 from rayscreen.io.images import read_picture, without_metadata
 from rayscreen.screening.results import Result
-from rayscreen.screening.screener import Failed, Screener
+from rayscreen.screening.screener import Failed, Provisional, Screener
 
 _log = logging.getLogger("ray.serve")
+_REPLACED = Failed("its lane is no longer served")  # An update to the GPUs' replicas has overtaken the request.
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,6 @@ class StageWorker:
     def __init__(self, stage: str, pickled_screener: bytes, device: str | None = None) -> None:
         self._stage, self._device = stage, device
         self._loaded: dict[bytes, Screener] = {}
-        self.busy_since: float | None = None
         self._prepared(pickled_screener)
 
     def run(self, items: Sequence[tuple[bytes, Any]], use_all_cores: bool = False) -> list[Any]:
@@ -66,12 +66,9 @@ class StageWorker:
 
         `use_all_cores` says that the service has nothing else to do, so that the work may take idle cores.
         """
-        self.busy_since, self._use_all_cores = time.monotonic(), use_all_cores
-        try:
-            groups = [list(group) for _, group in groupby(items, lambda item: item[0])]
-            return [done for group in groups for done in self._run(group[0][0], [item for _, item in group])]
-        finally:
-            self.busy_since = None
+        self._use_all_cores = use_all_cores
+        groups = [list(group) for _, group in groupby(items, lambda item: item[0])]
+        return [done for group in groups for done in self._run(group[0][0], [item for _, item in group])]
 
     def image_to_keep(self, pickled_screener: bytes, data: Chunks, result: Result) -> bytes | None:
         """Return the pixels of an image that gave this result as a file, or None if they could be a body scan's."""
@@ -95,3 +92,53 @@ class StageWorker:
             screener.prepare(self._stage, self._device)
             self._loaded[pickled_screener] = screener
         return self._loaded[pickled_screener]
+
+
+@dataclass
+class Done:
+    """What a replica made of an item."""
+
+    output: Any
+    batch: int = 1  # how many items it took together
+    further_s: dict[str, float] = field(default_factory=dict)  # the time of each later stage that it ran too
+
+
+class Host:
+    """The stages that share a replica. An item goes on through them, and so is sent and queued only once.
+
+    An alarm that a later stage would add to goes back first, so that it stands if the replica is lost.
+    """
+
+    def __init__(self, stages: Mapping[str, Sequence[str]], pickled: Mapping[str, bytes], device: str | None) -> None:
+        """Take each lane's stages in their order, and its pickled screener."""
+        self._lanes = [[stage_name(lane, stage) for stage in own] for lane, own in stages.items()]
+        self.workers = {
+            stage_name(lane, stage): StageWorker(stage, pickled[lane], device)
+            for lane, own in stages.items()
+            for stage in own
+        }
+        self.busy_since: float | None = None
+
+    def run(self, calls: Sequence[tuple[str, bytes, Any]], use_all_cores: bool = False) -> list[Done]:
+        """Return what came of each (stage, pickled screener, item)."""
+        self.busy_since, done = (
+            time.monotonic(),
+            [Done(item if stage in self.workers else _REPLACED, len(calls)) for stage, _, item in calls],
+        )
+        try:
+            for lane in self._lanes:
+                carried: list[int] = []
+                for stage in lane:
+                    batch, started = (
+                        carried + [at for at, call in enumerate(calls) if call[0] == stage],
+                        time.monotonic(),
+                    )
+                    outputs = self.workers[stage].run([(calls[at][1], done[at].output) for at in batch], use_all_cores)
+                    for at, output in zip(batch, outputs, strict=True):
+                        done[at].output = output
+                    for at in carried:
+                        done[at].further_s[stage] = time.monotonic() - started
+                    carried = [at for at in batch if not isinstance(done[at].output, Result | Provisional | Failed)]
+            return done
+        finally:
+            self.busy_since = None

@@ -1,9 +1,16 @@
-"""One step of a fit, to try out the workers that would train it."""
+"""A few steps of a fit, to try out the workers that would train it."""
 
+import time
+from itertools import chain, count, islice
+
+import numpy as np
 import torch
 import torch.distributed as dist
 
+from rayscreen.training.checkpoints import Checkpoint
 from rayscreen.training.trainer import Fit, Trainer
+
+_GPU_STEPS = 20  # to warm up, and as many that are timed
 
 
 def check_all_reduce(device: torch.device) -> str:
@@ -16,10 +23,10 @@ def check_all_reduce(device: torch.device) -> str:
     return f"{dist.get_backend().upper()} joins {world} workers"
 
 
-def check_train_step(fit: Fit, device: torch.device) -> str:
-    """Take one training step, and return a line that describes it.
+def check_training(fit: Fit, device: torch.device) -> str:
+    """Take a few steps, validate, write a checkpoint and read it back, and return a line with the pace.
 
-    Raise `ArithmeticError` unless the step changes the weights and leaves every worker with the same finite ones.
+    Raise `ArithmeticError` unless the steps change the weights and leave every worker with the same finite ones.
     """
     trainer = Trainer(fit, device)
 
@@ -29,12 +36,23 @@ def check_train_step(fit: Fit, device: torch.device) -> str:
         )
 
     trainer.scaler = torch.amp.GradScaler(device.type, 1.0, enabled=trainer.scaler.is_enabled())  # skips no step
-    before, loss = weights(), next(trainer.steps(0))["loss"]
+    before, marks = weights(), []
+    steps = chain.from_iterable(map(trainer.steps, count()))
+    for logged in islice(steps, 2 * (half := _GPU_STEPS if device.type == "cuda" else 1)):
+        marks.append((float(logged["loss"]), time.perf_counter()))  # Reading the loss waits for a GPU.
     after, first = weights(), weights()
     dist.broadcast(first, 0)
     if not (after.isfinite().all() and (after != before).any() and torch.allclose(after, first)):
         raise ArithmeticError("a step left the weights as they were, not finite, or unlike the other workers'")
-    return f"a step on {device.type}, with a loss of {loss:.3g}"
+    if not np.isfinite(predictions := trainer.validate()).all():
+        raise ArithmeticError("validation gave predictions that are not finite")
+    if is_first():
+        saved = Checkpoint(trainer.module.state_dict(), trainer.optimizer.saved(), predictions, [])
+        saved.write(fit.folder)
+        if (read := Checkpoint.read(fit.folder)) is None or not np.array_equal(read.predictions, predictions):
+            raise ArithmeticError("a checkpoint did not read back as it was written")
+    pace = half * trainer.schedule.batch_size / (marks[-1][1] - marks[half - 1][1])
+    return f"{pace:,.0f} samples a second on {device.type}, with a loss of {marks[-1][0]:.3g}"
 
 
 def is_first() -> bool:

@@ -18,12 +18,13 @@ class ModelEMA(nn.Module):
         super().__init__()
         self.network = copy.deepcopy(network).requires_grad_(False)
         self.register_buffer("steps", torch.zeros((), dtype=torch.long))
+        self._counted: int | None = None  # a copy of that, which can be read without waiting for a GPU
 
     @torch.no_grad()
     def update(self, network: nn.Module) -> None:
         """Count a step, and move the average toward `network`: on every step at first, and later every few steps."""
+        self._counted = steps = (int(self.steps) if self._counted is None else self._counted) + 1
         self.steps += 1
-        steps = int(self.steps)
         if steps % _EVERY == 0 or steps <= _EVERY * _FORGETTING:
             mine, theirs = (
                 [tensor for tensor in (*module.parameters(), *module.buffers()) if tensor.is_floating_point()]

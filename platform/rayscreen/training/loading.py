@@ -1,9 +1,10 @@
 """A task's batches: read ahead of the steps that take them, and from files of fixed-size records."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 import torch
 from torch.utils.data import DataLoader
@@ -15,12 +16,56 @@ from rayscreen.training.task import Batch, Dataset
 _AHEAD = 2
 
 
-def load_ahead(
-    data: Dataset, batches: Sequence[np.ndarray], device: torch.device, processes: int = 0
-) -> Iterator[Batch]:
-    """Yield the batches with these keys, on the device. One thread keeps up with a CPU, and a GPU needs `processes`."""
-    for batch in _by_processes(data, batches, processes, device) if processes else _by_thread(data, batches):
-        yield {name: tensor.to(device, non_blocking=True) for name, tensor in batch.items()}
+class Loader:
+    """Reads batches ahead and puts them on a device. One thread keeps up with a CPU, and a GPU needs `processes`.
+
+    Those are started once for each way of loading, and kept until `forget` is called or the loader is dropped.
+    """
+
+    def __init__(self, device: torch.device, processes: int = 0) -> None:
+        self.device, self.processes = device, processes
+        self._started: dict[Callable[[np.ndarray], Batch], tuple[DataLoader, list[np.ndarray]]] = {}
+
+    def __call__(self, data: Dataset, batches: Sequence[np.ndarray]) -> Iterator[Batch]:
+        """Yield the batches with these keys."""
+        for batch in self._by_processes(data, batches) if self.processes else _by_thread(data, batches):
+            if isinstance(batch, Failure):
+                raise batch
+            yield {name: tensor.to(self.device, non_blocking=True) for name, tensor in batch.items()}
+
+    def forget(self) -> None:
+        """End the processes, whose copy of the task is out of date or no longer needed."""
+        self._started.clear()
+
+    def _by_processes(self, data: Dataset, batches: Sequence[np.ndarray]) -> Iterable[Batch | Failure]:
+        if data.load not in self._started:
+            keys: list[np.ndarray] = []
+            loader = DataLoader(
+                _ByKeys(data.load),
+                batch_size=None,
+                sampler=keys,
+                num_workers=self.processes,
+                pin_memory=self.device.type == "cuda",
+                worker_init_fn=lambda _: cv2.setNumThreads(0),  # or each would start a thread for every core
+                multiprocessing_context="fork",
+                generator=torch.Generator(),  # or it would draw its seed from the augmentation's numbers
+                persistent_workers=True,
+            )
+            self._started[data.load] = loader, keys
+        loader, keys = self._started[data.load]
+        keys[:] = batches
+        return loader
+
+
+@dataclass
+class _ByKeys(torch.utils.data.Dataset):
+    load: Callable[[np.ndarray], Batch]
+
+    def __getitem__(self, keys: np.ndarray) -> Batch | Failure:
+        try:
+            return self.load(keys)
+        except Failure as error:  # returned, since the loader would bury its message in a traceback
+            return error
 
 
 def _by_thread(data: Dataset, batches: Sequence[np.ndarray]) -> Iterator[Batch]:
@@ -29,28 +74,6 @@ def _by_thread(data: Dataset, batches: Sequence[np.ndarray]) -> Iterator[Batch]:
         for index in range(len(batches)):
             coming += [reader.submit(data.load, keys) for keys in batches[index + _AHEAD : index + _AHEAD + 1]]
             yield coming.pop(0).result()
-
-
-def _by_processes(data: Dataset, batches: Sequence[np.ndarray], count: int, device: torch.device) -> Iterator[Batch]:
-    def load(keys: np.ndarray) -> Batch | Failure:
-        try:
-            return data.load(keys)
-        except Failure as error:  # returned, since the loader would bury its message in a traceback
-            return error
-
-    loader: DataLoader = DataLoader(
-        batches,  # type: ignore[arg-type]
-        batch_size=None,
-        num_workers=count,
-        collate_fn=load,  # type: ignore[arg-type]
-        pin_memory=device.type == "cuda",
-        multiprocessing_context="fork",
-        generator=torch.Generator(),  # or it would draw its seed from the augmentation's numbers
-    )
-    for batch in loader:
-        if isinstance(batch, Failure):
-            raise batch
-        yield batch
 
 
 @dataclass(frozen=True)

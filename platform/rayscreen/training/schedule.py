@@ -1,7 +1,7 @@
 """How long and how fast to train."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from rayscreen.errors import require
@@ -27,6 +27,8 @@ class Schedule:
     )  # by module, such as backbone: 0.1; 0 freezes it
     keep: Literal["last", "best"] = "last"  # the epoch whose weights become the model
     optimizer: Literal["adamw", "muon"] = "adamw"  # muon trains the large weight matrices, and AdamW the rest
+    batch_per_worker: int | None = None  # in the place of a share of `batch_size`, with the rate scaled to match
+    compile: bool = False  # the network's convolutions, with `torch.compile`; BatchNorm is then each worker's own
 
     def __post_init__(self) -> None:
         require(self.epochs >= 1, "epochs must be 1 or more")
@@ -40,8 +42,20 @@ class Schedule:
             "warm_up, decay_from and decay_until must rise from 0 to 1",
         )
         require(self.weight_decay >= 0 and self.seed >= 0, "weight_decay and seed must not be negative")
+        require(self.batch_per_worker is None or self.batch_per_worker >= 2, "batch_per_worker must be 2 or more")
         require(1 <= self.accumulation <= self.batch_size, "accumulation must be from 1 to batch_size")
         require(min(self.learning_rate_scales.values(), default=0) >= 0, "learning_rate_scales must not be negative")
+
+    def for_workers(self, count: int) -> Schedule:
+        """Return the schedule that so many workers follow, in which `batch_size` is that of all of them together.
+
+        With `batch_per_worker`, the rates grow with the square root of the batch, as is usual for Adam.
+        """
+        if self.batch_per_worker is None:
+            return self
+        gain = math.sqrt((size := count * self.batch_per_worker) / self.batch_size)
+        rates = {name: gain * getattr(self, name) for name in ("learning_rate", "final_learning_rate")}
+        return replace(self, batch_size=size, batch_per_worker=None, **rates)
 
     def rate(self, done: float) -> float:
         """Return the learning rate after the share `done` of all steps.

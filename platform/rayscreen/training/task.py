@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple
 
@@ -37,6 +38,8 @@ class Task(ABC):
     max_gradient_norm: float | None = None
     fixed_shapes = True  # of what its convolutions see in training, so that it pays to time cuDNN's kernels
     sync_batch_norm = True  # unless the module normalises each example by itself
+    loads_alike = True  # A key gives the same example in every epoch, so loader processes may outlive one.
+    compiled: tuple[str, ...] = ()  # the submodules whose inputs have fixed shapes in training
 
     @abstractmethod
     def build(self) -> nn.Module:
@@ -64,6 +67,10 @@ class Task(ABC):
     @abstractmethod
     def measure(self, predictions: np.ndarray) -> dict[str, float]:
         """Return the metrics of the predictions for all of the validation data, which come in its order."""
+
+    def on_node(self) -> AbstractContextManager[object]:
+        """Return a context in which a worker trains, for whatever the task keeps on the worker's machine meanwhile."""
+        return nullcontext()
 
     def begin_epoch(self, module: nn.Module, epochs_left: int) -> None:  # noqa: B027
         """Freeze or thaw parts of the module, which is in training mode, or prepare what `training_data` needs."""

@@ -19,7 +19,7 @@ from rayscreen.io import storage
 from rayscreen.training import workers
 from rayscreen.training.callbacks import Callback
 from rayscreen.training.checkpoints import Checkpoint, write_epoch
-from rayscreen.training.loading import load_ahead
+from rayscreen.training.loading import Loader
 from rayscreen.training.optimizer import Optimizer
 from rayscreen.training.schedule import Schedule
 from rayscreen.training.task import Batch, Task
@@ -46,7 +46,8 @@ class Fit:
 
     def __call__(self, device: torch.device | str = "cpu", callbacks: Sequence[Callback] = ()) -> None:
         """Train on this device until the last epoch is checkpointed."""
-        Trainer(self, torch.device(device), callbacks).run()
+        with self.task.on_node():
+            Trainer(self, torch.device(device), callbacks).run()
 
     def outcome(self) -> Checkpoint:
         """Return the weights and predictions of the epoch that the schedule keeps, with the history of all epochs."""
@@ -61,17 +62,20 @@ class Trainer:
     """Trains one fit on one device, in mixed precision where the hardware has it, with a checkpoint for each epoch."""
 
     def __init__(self, fit: Fit, device: torch.device, callbacks: Sequence[Callback] = ()) -> None:
-        self.task, self.schedule, self.folder = fit.task, fit.schedule, fit.folder
         self.device, self.callbacks = device, callbacks
         self.rank, self.world = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
+        self.task, self.schedule, self.folder = fit.task, fit.schedule.for_workers(self.world), fit.folder
         torch.manual_seed(self.schedule.seed)
         self.module = self.task.build().to(device)
+        for name in self.task.compiled if self.schedule.compile else ():
+            self.module.get_submodule(name).compile(dynamic=False)
         self.optimizer = Optimizer(self.module, self.schedule)
         mixed = _mixed_type(device) if self.schedule.precision == "auto" else None
         self.autocast = torch.autocast(device.type, mixed, enabled=mixed is not None)
         self.scaler = torch.amp.GradScaler(device.type, enabled=mixed == torch.float16)
-        self.batch_norm = workers.SyncBatchNorm() if self.world > 1 and self.task.sync_batch_norm else nullcontext()
-        self.loaders = torch.get_num_threads() - 1 if device.type == "cuda" else 0
+        is_synced = self.world > 1 and self.task.sync_batch_norm and not self.schedule.compile
+        self.batch_norm = workers.SyncBatchNorm() if is_synced else nullcontext()
+        self.load = Loader(device, torch.get_num_threads() - 1 if device.type == "cuda" else 0)
         self.samples, self.waited_s = 0, 0.0  # in this epoch
         self.history: list[dict[str, float]] = []
 
@@ -85,7 +89,8 @@ class Trainer:
             started = time.perf_counter()
             metrics = self._train(epoch)
             metrics |= {"samples": self.samples, "data_wait": self.waited_s / (time.perf_counter() - started)}
-            predictions = self._validate()
+            with torch.compiler.set_stance("force_eager") if self.schedule.compile else nullcontext():
+                predictions = self.validate()
             if self.rank == 0:
                 metrics |= {f"val_{name}": value for name, value in self.task.measure(predictions).items()}
                 metrics["seconds"] = time.perf_counter() - started
@@ -100,12 +105,14 @@ class Trainer:
         torch.manual_seed(int(rng.integers(2**31)) + self.rank)
         self.module.train()
         self.task.begin_epoch(self.module, self.schedule.epochs - epoch)
+        if not self.task.loads_alike:
+            self.load.forget()
         data, pieces = self.task.training_data(rng), self.schedule.accumulation
         keys = rng.permutation(data.keys)
         share = math.ceil(self.schedule.batch_size / (self.world * pieces))
         steps = math.ceil(len(keys) / (share * self.world * pieces))
         shape = (steps * pieces, self.world, share, *keys.shape[1:])
-        batches = load_ahead(data, list(np.resize(keys, shape)[:, self.rank]), self.device, self.loaders)  # wraps round
+        batches = self.load(data, list(np.resize(keys, shape)[:, self.rank]))  # wraps round
 
         torch.backends.cudnn.benchmark = self.task.fixed_shapes
         replica: nn.Module = self.module
@@ -159,7 +166,7 @@ class Trainer:
         return means
 
     @torch.no_grad()
-    def _validate(self) -> np.ndarray:
+    def validate(self) -> np.ndarray:
         """Predict each validation example once, with the first worker's weights and in float32, as the export will."""
         self.module.eval()
         torch.backends.cudnn.benchmark = False
@@ -169,7 +176,7 @@ class Trainer:
         data, size = self.task.validation_data(), math.ceil(self.schedule.batch_size / self.schedule.accumulation)
         keys = np.array_split(data.keys, self.world)[self.rank]
         shard = [keys[start : start + size] for start in range(0, len(keys), size)]
-        batches = load_ahead(data, shard, self.device, self.loaders)
+        batches = self.load(data, shard)
         everyone = [[self.task.predict(self.module, batch).float().cpu().numpy() for batch in batches]] * self.world
         if self.world > 1:
             dist.all_gather_object(everyone, everyone[0])

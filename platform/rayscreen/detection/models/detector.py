@@ -60,7 +60,7 @@ class Pass(NamedTuple):
     losses: dict[str, Tensor]
     truth: Truth
     features: Tensor  # (images, `feature_channels`, height / STRIDE, width / STRIDE)
-    rois: Tensor  # (regions, 5): an image's index and a box
+    rois: Tensor  # (regions, 5): an image's index and a box, which is empty if it is only padding
     vectors: Tensor  # (regions, `region_channels`)
 
 
@@ -70,6 +70,7 @@ class Detector(nn.Module, ABC):
     int8_plans: ClassVar[Sequence[Sequence[str]]]  # the modules that export may quantise, the fastest plan first
     learning_rate_scales: ClassVar[Mapping[str, float]] = {}  # its parameter groups, which a schedule's own override
     fixed_shapes: ClassVar[bool] = True  # of what its convolutions see in training
+    compiled: ClassVar[tuple[str, ...]] = ()  # the modules that `schedule.compile` applies to
 
     feature_channels: int
     region_channels: int

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torchvision.models.detection.faster_rcnn import TwoMLPHead
-from torchvision.ops import box_iou, generalized_box_iou_loss
+from torchvision.ops import box_iou, generalized_box_iou
 
 from rayscreen.detection.models import pooling
 from rayscreen.detection.models.detector import STRIDE, Blueprint, Truth
@@ -66,7 +66,7 @@ class FastDetector(TwoStageDetector):
             return pooling.aligned(features, rois[:, 1:] / STRIDE, self.trunk.pooled)
         if features.is_cuda or not self.training:
             return super().pool(features, rois)
-        per_image = (rois[:, 1:] / STRIDE).split(rois[:, 0].long().bincount(minlength=len(features)).tolist())
+        per_image = (rois[:, 1:] / STRIDE).chunk(len(features))  # In training, all images have equally many.
         return torch.cat([pooling.aligned(*image, self.trunk.pooled) for image in zip(features.split(1), per_image)])
 
     def scores(self, head_scores: Tensor, rpn_logits: Tensor) -> Tensor:
@@ -92,5 +92,8 @@ class FastDetector(TwoStageDetector):
         cross_entropy = F.binary_cross_entropy_with_logits(proposals.class_logits, targets, reduction="none")
         focal_weight = (proposals.class_logits.sigmoid() - targets).square()
         count = workers.divisor(positive.sum(), _ANCHORS_PER_OBJECT)
-        box_loss = generalized_box_iou_loss(proposals.xyxy[positive], rows_at(truth.xyxy, objects)[positive], "sum")
+        wanted = torch.where(positive[..., None], rows_at(truth.xyxy, objects), proposals.anchors)
+        box_loss = (
+            (1 - generalized_box_iou(proposals.xyxy[:, :, None], wanted[:, :, None])[..., 0, 0]) * positive
+        ).sum()
         return {"objectness": 2 * (cross_entropy * focal_weight * counted).sum() / count, "proposal": box_loss / count}

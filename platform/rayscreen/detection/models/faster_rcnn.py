@@ -7,7 +7,14 @@ from torchvision.models.detection._utils import BalancedPositiveNegativeSampler,
 from torchvision.ops import box_iou
 
 from rayscreen.detection.models.detector import Truth
-from rayscreen.detection.models.two_stage import Proposals, RegionSampling, TwoStageDetector, in_ignored_region, rows_at
+from rayscreen.detection.models.two_stage import (
+    Proposals,
+    RegionSampling,
+    TwoStageDetector,
+    encoded,
+    in_ignored_region,
+    rows_at,
+)
 from rayscreen.errors import InputError
 from rayscreen.training import workers
 
@@ -56,9 +63,7 @@ class FasterRCNN(TwoStageDetector):
         positive, negative = (
             torch.stack(masks).bool() for masks in BalancedPositiveNegativeSampler(256, 0.5)(list(labels))
         )
-        targets = self.anchor_coder.encode_single(
-            rows_at(truth.xyxy, objects.clamp(min=0))[positive], anchors.expand_as(proposals.xyxy)[positive]
-        )
+        targets = encoded(rows_at(truth.xyxy, objects.clamp(min=0)), anchors)[positive]
         sampled = positive | negative
         cross_entropy = F.binary_cross_entropy_with_logits(
             proposals.objectness[sampled], positive[sampled].float(), reduction="sum"

@@ -2,6 +2,7 @@
 
 import math
 import os
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,10 +10,12 @@ from typing import Any, NamedTuple
 from rayscreen import cores
 from rayscreen.engine.executor import Hardware
 from rayscreen.engine.ray import cluster
-from rayscreen.errors import InputError, require
+from rayscreen.errors import InputError, Outage, require
+from rayscreen.io import progress
 from rayscreen.io.yaml_files import parse_yaml, read_yaml
 
 MAY_GROW_TO, _MOST_NODES = "RAYSCREEN_MAY_GROW_TO", 10_000
+GROWING_S = 30 * 60  # for a cloud to start a node, and for that to install the libraries
 _HEAD = "node:__internal_head__"
 _LEAST_CPU = 0.5  # three fits that share two cores end sooner than two and then one
 _ACTORS_PER_GPU = 4  # each spends most of its time on the CPU, reading and cutting
@@ -78,6 +81,30 @@ def stated_workers(text: str) -> list[Node]:
     except AttributeError, KeyError, TypeError, ValueError:
         pass
     raise InputError("should look like [{nodes: 8, CPU: 16}, {nodes: 4, CPU: 16, GPU: 2}]", MAY_GROW_TO)
+
+
+def live_room(share: Node) -> int:
+    """Return how many workers that each need `share` would fit on the live nodes, if those were idle."""
+    return sum(Node.of(node["Resources"]).room_for(share) for node in live_nodes())
+
+
+def wait_for_room(share: Node, count: int) -> None:
+    """Ask the autoscaler for so many workers if the live nodes are too few, and wait. Raise `Outage` if none come."""
+    if live_room(share) >= count:
+        return
+    from ray.util import placement_group, remove_placement_group
+
+    bundle = {name: amount for name, amount in zip(("CPU", "GPU"), share) if amount}
+    wanted = f"room for {count} x {{{', '.join(f'{name}: {amount:g}' for name, amount in bundle.items())}}}"
+    progress.note(f"Waiting up to {GROWING_S / 60:.0f} minutes for nodes with {wanted}.")
+    demand, deadline = placement_group([bundle] * count), time.monotonic() + GROWING_S
+    try:
+        while live_room(share) < count:
+            if time.monotonic() > deadline:
+                raise Outage(f"the cluster did not grow to have {wanted}; `ray status` and `ray monitor` say why")
+            time.sleep(1)
+    finally:
+        remove_placement_group(demand)
 
 
 def worker_share(hardware: Hardware, fits: int, nodes: Sequence[Node]) -> Node:

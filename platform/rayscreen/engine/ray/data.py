@@ -53,6 +53,7 @@ def map_on_actors[Item, Output](
 ) -> Iterator[tuple[int, Output]]:
     """Yield each item's index and output as it finishes. Every actor calls `start` once to get its function."""
     share, room = capacity.actor_share(gpu, capacity.nodes())
+    capacity.wait_for_room(share, 1)
     import ray.data
 
     logging.getLogger("ray.data").setLevel(logging.INFO if cluster.is_verbose() else logging.ERROR)

@@ -57,4 +57,5 @@ def _join_group(backend: str, file: str, timeout_s: float) -> None:
     os.environ["NCCL_SOCKET_IFNAME"] = "=lo"  # or it would listen on the machine's network
     context = ray.train.get_context()
     rank, world = context.get_world_rank(), context.get_world_size()
-    dist.init_process_group(backend, f"file://{file}", timedelta(seconds=timeout_s), world, rank)
+    device = ray.train.torch.get_device() if backend == "nccl" else None
+    dist.init_process_group(backend, f"file://{file}", timedelta(seconds=timeout_s), world, rank, device_id=device)

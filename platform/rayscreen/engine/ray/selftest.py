@@ -2,11 +2,13 @@
 
 import json
 import os
+import platform
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from importlib.metadata import version
 from typing import Any
 
 from rayscreen.artifacts.device import working_gpus
@@ -18,6 +20,8 @@ from rayscreen.errors import Failure, InputError, WorkerError
 from rayscreen.io import storage
 from rayscreen.training import checks
 from rayscreen.training.trainer import Fit
+
+_COMPARED = ("rayscreen", "ray", "torch", "torchvision", "timm", "numpy", "onnxruntime", "opencv-python-headless")
 
 
 @dataclass(frozen=True)
@@ -48,10 +52,10 @@ def selftest(folder: str, sample_fits: SampleFits) -> Iterator[Check]:
 
 def _nodes(scratch: str) -> Iterator[Check]:
     storage.write(storage.join(scratch, "sent"), secret := os.urandom(2**20))
-    nodes = capacity.live_nodes()
+    nodes, own = capacity.live_nodes(), _versions()
     with preflight.requirements() as requirements:
         stored = preflight.on_nodes(partial(_copy_back, requirements, scratch), nodes)
-    for node, gpus, copy in zip(nodes, preflight.on_nodes(_gpus, nodes), stored):
+    for node, gpus, copy in zip(nodes, preflight.on_nodes(working_gpus, nodes), stored):
         name, has = f"node {node['NodeManagerAddress']}", Node.of(node["Resources"])
         if isinstance(gpus, Failure):
             yield Check(name, False, gpus.cause)
@@ -63,11 +67,24 @@ def _nodes(scratch: str) -> Iterator[Check]:
         else:
             same = storage.exists(copy) and storage.read_bytes(copy) == secret
             yield Check(f"storage from {name}", same, "it reads and writes" if same else "what it writes is not shared")
+    answers = zip((node["NodeManagerAddress"] for node in nodes), preflight.on_nodes(_versions, nodes))
+    versions = {name: dict.fromkeys(own, "unknown") if isinstance(told, Failure) else told for name, told in answers}
+    yield compare_versions(own, versions)
 
 
-def _gpus() -> list[str]:
-    os.environ.pop("CUDA_VISIBLE_DEVICES", None)  # this task holds none, so that a busy node answers too
-    return working_gpus()
+def _versions() -> dict[str, str]:
+    return {"Python": platform.python_version()} | {name: version(name) for name in _COMPARED}
+
+
+def compare_versions(own: dict[str, str], nodes: dict[str, dict[str, str]]) -> Check:
+    """Return whether every node has the versions of this process."""
+    odd = [
+        f"{node} has {name} {theirs[name]}, and not {own[name]}"
+        for node, theirs in nodes.items()
+        for name in own
+        if theirs[name] != own[name]
+    ]
+    return Check("versions", not odd, "; ".join(odd) or ", ".join(f"{name} {own[name]}" for name in own))
 
 
 def _copy_back(requirements: preflight.StorageRequirements, scratch: str) -> str:
@@ -99,9 +116,9 @@ def _training(scratch: str, sample_fits: SampleFits) -> Iterator[Check]:
 
 
 def _try(fits: dict[str, Fit], found: str, device: Any, callbacks: object) -> None:
-    """Run the all-reduce check and a step of each fit on a worker. Rank 0 writes the passed checks to `found`."""
+    """Run the all-reduce check and a few steps of each fit on a worker. Rank 0 writes the passed checks to `found`."""
     done = {}
     for name in ("link", *fits):
-        done[name] = checks.check_train_step(fits[name], device) if name in fits else checks.check_all_reduce(device)
+        done[name] = checks.check_training(fits[name], device) if name in fits else checks.check_all_reduce(device)
         if checks.is_first():
             storage.write(found, json.dumps(done).encode())

@@ -136,6 +136,7 @@ def fit_all(
 ) -> None:
     """Call each fit on each of its workers, and return once all have finished. No fit outlives an error."""
     share = capacity.worker_share(working_hardware(hardware), len(fits), capacity.nodes())
+    capacity.wait_for_room(share, hardware.workers)
     threads = share.threads if cluster.is_joined() else min(share.threads, cores.allowed())
     with preflight.requirements(reads, writes) as requirements:
         here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
@@ -170,8 +171,7 @@ def working_hardware(hardware: Hardware) -> Hardware:
 
 
 def _why_no_gpu() -> str | None:
-    os.environ.pop("CUDA_VISIBLE_DEVICES", None)  # this task holds none, so that a busy node answers too
-    return why_no_gpu()
+    return why_no_gpu()  # This task holds no GPU, so a busy node answers too.
 
 
 def _follow(coordinator: Any, calls: list[Any], workers: int, share: Node, listener: ProgressListener) -> None:
@@ -192,8 +192,10 @@ def _follow(coordinator: Any, calls: list[Any], workers: int, share: Node, liste
                 running.discard(fit)
             case Progress():
                 listener(event)
-        if event or sum(node.room_for(share) for node in capacity.nodes()) >= workers:
+        if event or capacity.live_room(share) >= workers:
             had_room = time.monotonic()
+        elif sum(node.room_for(share) for node in capacity.nodes()) >= workers:
+            capacity.wait_for_room(share, workers)
         elif time.monotonic() - had_room > _LOST_NODES_S:
             raise Outage("the cluster has lost nodes that this run needs; --resume carries on, on those it has")
 

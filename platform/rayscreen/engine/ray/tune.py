@@ -68,6 +68,7 @@ def run_trials(
     ):
         here = os.getcwd()
         share = capacity.worker_share(working_hardware(hardware), len(trials), capacity.nodes())
+        capacity.wait_for_room(share, 1)
         with preflight.requirements((), writes) as requirements, _quiet():
 
             def train(chosen: dict[str, int]) -> None:

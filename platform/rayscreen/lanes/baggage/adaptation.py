@@ -36,14 +36,14 @@ class _Reversal(torch.autograd.Function):
 
 
 def background_regions(rois: Tensor, threats: Tensor) -> Tensor:
-    """Return a mask of the (regions, 5) RoIs that touch none of the (images, objects, 4) threats.
+    """Return a mask of the (regions, 5) RoIs that are not empty, and touch none of the (images, objects, 4) threats.
 
     Overlap is measured as a share of the smaller box. That is never less than the paper's IoU, which would pass a small
     region inside a large threat.
     """
     regions, threats = rois[:, None, 1:], threats[rois[:, 0].long()]
     smaller = torch.minimum(box_area(regions), box_area(threats))
-    return (intersections(regions, threats)[:, 0] <= BACKGROUND_OVERLAP * smaller).all(1)
+    return (intersections(regions, threats)[:, 0] <= BACKGROUND_OVERLAP * smaller).all(1) & (box_area(rois[:, 1:]) > 0)
 
 
 def anti_crop(features: Tensor, threats: Tensor) -> Tensor:
@@ -76,8 +76,14 @@ class AdaptiveLearner(Learner):
         """Return the discriminators' losses and accuracies, and a consistency loss if the method uses both."""
         regions = background_regions(done.rois, done.truth.xyxy)  # equation 8
         cells = anti_crop(done.features, done.truth.xyxy)  # equation 9
-        of_region, of_cell = done.rois[regions, 0].long(), cells.nonzero()[:, 0]
-        vectors, features = done.vectors[regions], done.features.permute(0, 2, 3, 1)[cells]
+        # What is left out is masked and not removed, so that the CPU need not wait for a GPU to count it.
+        vectors = torch.where(regions[:, None], done.vectors, 0)
+        features = torch.where(cells[..., None], done.features.permute(0, 2, 3, 1), 0)
+        of_region, from_site = done.rois[:, 0].long(), batch["from_site"]
+        domains = (
+            (from_site[of_region], regions),
+            (from_site[:, None, None].expand_as(cells).flatten(), cells.flatten()),
+        )
 
         def logits(reversal: Tensor) -> tuple[Tensor, Tensor]:
             instance = self.instance(_Reversal.apply(vectors, reversal))
@@ -85,19 +91,19 @@ class AdaptiveLearner(Learner):
 
         reversal = self.reversal * ((self.average.steps + 1) / self.ramp).clamp(max=1)
         losses, metrics = {}, {}
-        for name, judged, images in zip(("instance", "image"), logits(reversal), (of_region, of_cell)):
-            losses[name], metrics[f"{name}_accuracy"] = self._judge(judged, batch["from_site"][images])
+        for name, judged, domain in zip(("instance", "image"), logits(reversal), domains):
+            losses[name], metrics[f"{name}_accuracy"] = self._judge(judged, *domain)
         if self.both:
             instance, image = logits(-reversal)  # The detector helps them to agree, so this gradient is not reversed.
-            sums = image.new_zeros(len(cells)).index_add(0, of_cell, image.sigmoid())
-            verdicts = sums / cells.sum((1, 2)).clamp(min=1)
+            verdicts = (image.sigmoid().view_as(cells) * cells).sum((1, 2)) / cells.sum((1, 2)).clamp(min=1)
             distances = (verdicts[of_region] - instance.sigmoid()).abs()  # the l2 distance of two probabilities
-            losses["consistency"] = self.weight * distances.sum() / workers.divisor(regions.sum())
+            losses["consistency"] = self.weight * (distances * regions).sum() / workers.divisor(regions.sum())
         return StepOutput(losses, metrics)
 
-    def _judge(self, logits: Tensor, from_site: Tensor) -> tuple[Tensor, Tensor]:
+    def _judge(self, logits: Tensor, from_site: Tensor, counted: Tensor) -> tuple[Tensor, Tensor]:
         """Return a discriminator's loss and accuracy. Both domains weigh the same, so guessing scores one half."""
-        weights = 0.5 / workers.divisor(torch.stack([(~from_site).sum(), from_site.sum()]))[from_site.long()]
+        sizes = workers.divisor(torch.stack([(counted & ~from_site).sum(), (counted & from_site).sum()]))
+        weights = 0.5 * counted / sizes[from_site.long()]
         loss = F.binary_cross_entropy_with_logits(logits, from_site.float(), weights, reduction="sum")
         right = (weights * ((logits > 0) == from_site)).sum() + (1 - weights.sum()) / 2  # half for an absent domain
         return self.weight * loss, right

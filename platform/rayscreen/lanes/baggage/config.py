@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from rayscreen.detection.config import Augmentation, DetectorConfig, as_transformer
+from rayscreen.detection.config import Augmentation, DetectorConfig, as_transformer, for_gpus
 from rayscreen.errors import require
 from rayscreen.training.schedule import Schedule
 
@@ -54,5 +54,6 @@ PRESETS = {
         projection=False,
     ),
 }
+PRESETS["gpu"] = for_gpus(PRESETS["fast"])
 PRESETS["transformer"] = replace(as_transformer(PRESETS["paper"]), method="naive")
 PRETRAINED = (PRESETS["fast"].weights,)

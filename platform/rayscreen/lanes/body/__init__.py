@@ -23,6 +23,7 @@ LANE = Lane(
             Lazy(f"{__name__}.raadnet.recipe:RaadNetRecipe"),
             "Train the RaadNet ensemble, which finds threats in 17 body zones.",
             data="A crop store, or a folder of labelled scans.",
+            presets=("fast", "paper", "gpu"),
             options=OPTIONS,
         ),
         "concealed": Method(

@@ -96,7 +96,10 @@ class BodyScreener(Screener):
 
     @property
     def stages(self) -> dict[str, Stage]:
-        return {"segment": Stage(self.segment, self._estimate.parts), "classify": Stage(self.classify, (PART,))}
+        return {
+            "segment": Stage(self.segment, self._estimate.parts, feeds=True),
+            "classify": Stage(self.classify, (PART,)),
+        }
 
     def rebuild(self, part: str, weights: Collection[str]) -> Any:
         from rayscreen.lanes.body.pose.network import PoseGraph, PoseNet

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from rayscreen.engine.ray import cluster
+from rayscreen.engine.ray import capacity, cluster
 from rayscreen.errors import InputError, Outage, one_line, require
 from rayscreen.io import progress
 from rayscreen.service.config import Limits
@@ -23,7 +23,6 @@ from rayscreen.service.context import ServiceContext
 from rayscreen.service.dispatch import Stages
 from rayscreen.service.handler import RequestHandler
 from rayscreen.service.routes import create_app
-from rayscreen.service.stage import stage_name
 
 _POLL_S, _USUAL_START_S = 0.25, 60
 
@@ -135,6 +134,7 @@ class Service:
 
         logging.getLogger("ray.serve").setLevel(logging.CRITICAL)
         self._port, self._applications = address.port, set[str]()
+        self._has_gpus = capacity.total("GPU") > 0  # noted once, so that stages stay where they are
         self._server: uvicorn.Server | None = None
         try:
             serve.start(proxy_location="Disabled")
@@ -182,22 +182,24 @@ class Service:
             if not serve.status().applications:
                 serve.shutdown()
 
-    def _named(self, stage: str) -> str:
-        return f"rayscreen-{socket.gethostname()}-{self._port}-{stage}"
+    def _named(self, deployment: str) -> str:
+        return f"rayscreen-{socket.gethostname()}-{self._port}-{deployment}"
 
     def _applications_of(self, context: ServiceContext) -> set[str]:
-        return {self._named(stage_name(lane, stage)) for lane in context.lanes for stage in context.lanes[lane].stages}
+        from rayscreen.service.ray_serve.deployments import placement
+
+        return set(map(self._named, placement(context, self._has_gpus)))
 
     def _deploy(self, context: ServiceContext) -> Stages:
         """Request the replicas for a context's stages, without waiting for them."""
         from ray import serve
 
-        from rayscreen.service.ray_serve.deployments import Handles, bind_stages
+        from rayscreen.service.ray_serve.deployments import Handles, bind_stages, placement
 
-        stages = bind_stages(context)
+        stages = bind_stages(context, placed := placement(context, self._has_gpus))
         targets = [serve.RunTarget(app, name=self._named(stage), route_prefix=None) for stage, app in stages.items()]
         self._applications |= {target.name for target in targets}
-        return Handles(dict(zip(stages, serve.run_many(targets, wait_for_applications_running=False))))
+        return Handles(dict(zip(stages, serve.run_many(targets, wait_for_applications_running=False))), placed)
 
     def _wait(self, context: ServiceContext, interrupted: Callable[[], bool]) -> bool:
         """Wait until a context's replicas run, and return whether they did so before an interruption."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from rayscreen.detection.config import Augmentation, DetectorConfig, as_transformer
+from rayscreen.detection.config import Augmentation, DetectorConfig, as_transformer, for_gpus
 from rayscreen.detection.data.crops import Crop
 from rayscreen.detection.data.examples import Example
 from rayscreen.detection.data.opaque import OpaqueCropper
@@ -60,6 +60,7 @@ PRESETS = {
         local_context=False,
     ),
 }
+PRESETS["gpu"] = for_gpus(PRESETS["fast"])
 PRESETS["transformer"] = as_transformer(PRESETS["paper"])
 
 

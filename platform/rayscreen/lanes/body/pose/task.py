@@ -95,6 +95,7 @@ class PoseTask(Task):
     """Trains the pose network. An example is one view of one scan."""
 
     monitored = ("mean_mm", "min")
+    compiled = ("network",)
 
     files: list[str]  # of `examples.pose_records`
     held_out: np.ndarray  # (scans,) bool

@@ -1,5 +1,7 @@
 """The paper's augmentation, on crops that still have their margin."""
 
+from functools import cache
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -22,7 +24,12 @@ _NOMINAL = {  # the authors' width and height of each zone, in full-scale pixels
     (13, 14, 15, 16): (96, 80),
 }
 _SIZES = torch.tensor([size for zone in ZONES for zones, size in _NOMINAL.items() if zone in zones]) / 2
-_MOST_SHIFT = torch.minimum(_SHIFT * _SIZES, (SIZE - _SIZES) / 2)  # never so far that the zone leaves the crop
+
+
+@cache
+def _most_shift(device: torch.device) -> Tensor:
+    """Return each zone's largest shift, which never takes it out of the crop. It is sent to a device only once."""
+    return torch.minimum(_SHIFT * _SIZES, (SIZE - _SIZES) / 2).to(device)
 
 
 def augment(pixels: Tensor, masks: Tensor, zone_index: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -41,7 +48,7 @@ def augment(pixels: Tensor, masks: Tensor, zone_index: Tensor) -> tuple[Tensor, 
     flip = torch.where(draw() < 0, -1, 1)
     cos, sin = angle.cos() / zoom, angle.sin() / zoom
     linear = torch.stack([cos * flip, -sin, sin * flip, cos], dim=1).reshape(count, 1, 2, 2) * SIZE / STORED
-    shift = (draw(slots, 2).permute(2, 0, 1) * _MOST_SHIFT.to(pixels.device)[zone_index, None]).round() * 2 / STORED
+    shift = (draw(slots, 2).permute(2, 0, 1) * _most_shift(pixels.device)[zone_index, None]).round() * 2 / STORED
     affine = torch.cat([linear.expand(-1, slots, -1, -1), shift[..., None]], dim=3).flatten(0, 1)
     grid = F.affine_grid(affine, [count * slots, 2, SIZE, SIZE], align_corners=False)
     both = F.grid_sample(torch.stack([pixels, masks], dim=2).flatten(0, 1).float(), grid, align_corners=False)

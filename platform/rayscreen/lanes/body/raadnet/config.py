@@ -1,6 +1,6 @@
 """Settings of `train raadnet`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from rayscreen.errors import require
@@ -95,4 +95,7 @@ PRESETS = {
         backbone=MOBILENET,
     ),
 }
+PRESETS["gpu"] = replace(
+    PRESETS["paper"], schedule=replace(PRESETS["paper"].schedule, batch_per_worker=256, compile=True)
+)
 PRETRAINED = (MOBILENET,)

@@ -118,4 +118,5 @@ class PaperHead(nn.Module):
 
 def _wrapped_triplets(x: Tensor) -> Tensor:
     """Return (B, 12, C, H, W) as (B * 4, C, 5, H, W), with each triplet (a, b, c) padded to (c, a, b, c, a)."""
-    return x.reshape(-1, 3, *x.shape[2:])[:, [2, 0, 1, 2, 0]].transpose(1, 2)
+    triplets = x.reshape(-1, 3, *x.shape[2:])
+    return torch.cat([triplets[:, 2:], triplets, triplets[:, :1]], 1).transpose(1, 2)

@@ -1,7 +1,9 @@
 """Training one fold of RaadNet."""
 
 from abc import abstractmethod
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from functools import cache, partial
 from typing import Self
 
 import numpy as np
@@ -9,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from rayscreen.config import fingerprint
 from rayscreen.evaluation.metrics import log_loss, sigmoid
 from rayscreen.lanes.body.geometry import ZONES
 from rayscreen.lanes.body.raadnet import features
@@ -19,10 +22,11 @@ from rayscreen.lanes.body.raadnet.heads import FAST_HEADS, PaperHead
 from rayscreen.lanes.body.raadnet.inputs import slots
 from rayscreen.lanes.body.raadnet.network import RaadNet
 from rayscreen.lanes.body.raadnet.stem import Stem
-from rayscreen.lanes.body.zones.crops import without_margin
+from rayscreen.lanes.body.zones.crops import STORED, without_margin
 from rayscreen.lanes.body.zones.views import TOUCHING, TSA, ViewSet
 from rayscreen.training.checkpoints import strip_prefix
 from rayscreen.training.loading import Records
+from rayscreen.training.node_cache import NodeCache
 from rayscreen.training.task import Batch, Dataset, StepOutput, Task
 
 Weights = dict[str, Tensor]
@@ -31,6 +35,7 @@ _DROPPED_CHANNELS, _DROPPED_VIEWS = 0.1, 4 / 15  # as shares
 _LEAST_NEGATIVES = 2500  # in an epoch, where there are as many
 _BESIDE_THREAT = 4  # how much likelier such a clear zone is drawn
 _NOT_PROJECTED = 4  # how much oftener a labelled threat is drawn than a projected one
+_CROP = np.dtype([("pixels", "u1", (STORED, STORED)), ("masks", "u1", (STORED, STORED)), ("rcv", "f4", len(ZONES))])
 
 
 @dataclass
@@ -138,6 +143,7 @@ class HeadLosses(_Losses):
 class FastTask(ZoneTask):
     """Trains one fold's head on cached features of the frozen stem."""
 
+    compiled = ("head",)
     feature_files: list[str]  # one for each scan
     views: ViewSet = TSA
 
@@ -182,8 +188,16 @@ class _PaperLosses(_Losses):
 class PaperTask(ZoneTask):
     """Trains one fold of the paper's architecture on crops from a crop store."""
 
+    compiled = ("network",)
     scans: list[TrainingScan]
     stem_weights: Weights
+
+    def __post_init__(self) -> None:
+        self._cache = NodeCache(fingerprint([(scan.store.url, scan.entry.digest) for scan in self.scans]))
+
+    def on_node(self) -> AbstractContextManager[object]:
+        """Keep each scan's crops on the machine once they are decoded, for all epochs, folds and workers there."""
+        return self._cache.open()
 
     def untrained(self) -> _PaperLosses:
         stem = Stem.untrained(self.config.backbone)
@@ -198,16 +212,14 @@ class PaperTask(ZoneTask):
         module.get_submodule("network.stem").eval().requires_grad_(epochs_left <= self.config.thawed_epochs)
 
     def read(self, scans: np.ndarray, zones: np.ndarray) -> Batch:
-        samples = {}
-        for scan in np.unique(scans):
-            crops = self.scans[scan].read()
-            for row in np.flatnonzero(scans == scan):
-                which = slots("paper", crops.views)[zones[row]]
-                samples[row] = (crops.pixels[which], crops.masks(which), crops.rcv[which], zones[row])
-        columns = zip(*(samples[row] for row in sorted(samples)))
-        return {
-            key: torch.from_numpy(np.stack(column)) for key, column in zip(("pixels", "masks", "rcv", "zone"), columns)
-        }
+        used, places = _paper_crops(self.scans[0].entry.views)
+        shape = len(scans), places.shape[1]
+        batch = {name: np.empty((*shape, *_CROP[name].shape), _CROP[name].base) for name in _CROP.names or ()}
+        for row, (scan, zone) in enumerate(zip(scans.tolist(), zones)):
+            records = self._cache.mapped(str(scan), _CROP, partial(_decoded, self.scans[scan], used))
+            for name, column in batch.items():
+                column[row] = records[name][places[zone]]
+        return {name: torch.from_numpy(column) for name, column in (batch | {"zone": zones}).items()}
 
     def augment(self, batch: Batch) -> Batch:
         return batch | dict(
@@ -216,3 +228,15 @@ class PaperTask(ZoneTask):
 
     def members(self, stem: Stem, folds: list[Weights]) -> list[RaadNet]:
         return [self.untrained().restored(weights).network for weights in folds]
+
+
+@cache
+def _paper_crops(views: ViewSet) -> tuple[np.ndarray, np.ndarray]:
+    """Return the crops that the paper's network uses, and each zone's slots as places among those."""
+    return np.unique(slots("paper", views), return_inverse=True)
+
+
+def _decoded(scan: TrainingScan, used: np.ndarray) -> np.ndarray:
+    crops, records = scan.read(), np.empty(len(used), _CROP)
+    records["pixels"], records["masks"], records["rcv"] = crops.pixels[used], crops.masks(used), crops.rcv[used]
+    return records

@@ -1,6 +1,6 @@
 """Settings of `train firearm`."""
 
-from rayscreen.detection.config import Augmentation, DetectorConfig, as_transformer
+from rayscreen.detection.config import Augmentation, DetectorConfig, as_transformer, for_gpus
 from rayscreen.training.schedule import Schedule
 
 PRESETS = {
@@ -44,4 +44,5 @@ PRESETS = {
         false_alarm_rate=0.05,
     ),
 }
+PRESETS["gpu"] = for_gpus(PRESETS["fast"])
 PRESETS["transformer"] = as_transformer(PRESETS["paper"])

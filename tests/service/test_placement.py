@@ -48,7 +48,8 @@ def test_on_pretend_gpus_folds_and_replicas_use_them_all_and_batches_fill(tmp_pa
         async def main():
             from rayscreen.service.ray_serve.deployments import Handles, bind_stages, placement
 
-            config = ServiceConfig({"body": MODELS["body"], "baggage": MODELS["baggage"]}, scaling=Scaling(upscale_delay_s=0))
+            models = {lane: MODELS[lane] for lane in ("body", "baggage")}
+            config = ServiceConfig(models, scaling=Scaling(upscale_delay_s=0))
             context = ServiceContext.open(config, "token")
             print(json.dumps(placed := placement(context, True)))
             serve.start(proxy_location="Disabled")

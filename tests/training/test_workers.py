@@ -53,7 +53,7 @@ def test_no_task_leaves_a_tensor_behind_on_the_cpu(fits, kind):
 
 
 class Waits(TorchDispatchMode):
-    """Lists the operators for which a CPU would have to wait for a GPU, since their results decide what it does next."""
+    """Lists the operators for which a CPU would wait for a GPU, since their results decide what it does next."""
 
     def __init__(self):
         super().__init__()

@@ -17,6 +17,7 @@ from rayscreen.lanes.body import avatar
 from rayscreen.lanes.body.explanation import Layout, on_figure
 from rayscreen.lanes.body.geometry import AT
 from rayscreen.lanes.body.labels import read_labels, read_probabilities
+from rayscreen.lanes.body.scans.scan import Scanner
 from rayscreen.lanes.body.simulator.scans import Simulation, read_truth
 from support import json_lines
 
@@ -165,7 +166,7 @@ def test_evidence_is_drawn_on_the_figure_and_on_the_scan_only_when_asked(cli, mo
 @pytest.mark.parametrize("posture", ["up", "down"])
 def test_a_place_on_the_figure_is_where_the_point_is_on_the_person(posture):
     scan = Simulation(36, views=4, posture=posture).scan(0)
-    found = rayscreen.segment(scan.frames, scanner=rayscreen.Scanner(angles=(0, 90, 180, 270), posture=posture))
+    found = rayscreen.segment(scan.frames, scanner=Scanner(angles=(0, 90, 180, 270), posture=posture))
     crops, joints = found.crops(), Layout.of(found).joints
 
     def place(zone, view, landmark):

@@ -151,9 +151,23 @@ class ModelFolder:
         """Return whether the model has a part of this name."""
         return f"{part}.onnx" in self.card.files
 
+    @property
+    def part_names(self) -> list[str]:
+        """Return the names of the model's parts."""
+        return [name.removesuffix(".onnx") for name in self.card.files if name.endswith(".onnx")]
+
+    def verify(self) -> None:
+        """Raise `InputError` if any of the folder's files is missing or damaged."""
+        for name in filter(self._holds, self.card.files):
+            self.read(name)
+
+    def _holds(self, name: str) -> bool:
+        """Return whether one of the card's files should be in this folder. An export has only the graphs."""
+        return name.endswith(".onnx") or not self.card.exported
+
     def parts(self) -> dict[str, Part]:
         """Read all of the model's parts, and return them by name."""
-        return {part: self.part(part) for name in self.card.files if (part := name.removesuffix(".onnx")) != name}
+        return {part: self.part(part) for part in self.part_names}
 
     def graph(self, part: str) -> bytes:
         """Read a part's ONNX graph."""
@@ -167,7 +181,7 @@ class ModelFolder:
         """Read one of the model's files, and verify it against the SHA-256 in the card."""
         if name not in self.card.files:
             raise InputError(f"is a {self.card.method} model, which has no {name}", self.url)
-        if self.card.exported and not name.endswith(".onnx"):
+        if not self._holds(name):
             raise InputError("was exported without its weights, which this needs; use the original model", self.url)
         digest, url = self.card.files[name], storage.join(self.url, name)
         data = storage.read_bytes(url)

@@ -45,9 +45,12 @@ class AreaPreprocessor:
         excess = math.sqrt(pixels.shape[0] * pixels.shape[1]) / max(self.largest, self.size)
         return [_STEP**step for step in range(1, math.floor(math.log(max(excess, 1), _STEP)) + 1)]
 
+    def zoom_of(self, pixels: np.ndarray) -> float:
+        """Return the factor by which an image is scaled for its first view."""
+        return min(self.size / math.sqrt(pixels.shape[0] * pixels.shape[1]), _MOST_ZOOM)
+
     def view(self, pixels: np.ndarray, finer: float = 1.0) -> View:
-        zoom = min(self.size / math.sqrt(pixels.shape[0] * pixels.shape[1]), _MOST_ZOOM)
-        return View.of(pixels, white_level_of(pixels), zoom * finer)
+        return View.of(pixels, white_level_of(pixels), self.zoom_of(pixels) * finer)
 
     def views(self, pixels: np.ndarray) -> list[View]:
         """Return the views to detect on, with the one at the network's own scale first.

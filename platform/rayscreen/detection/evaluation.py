@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from rayscreen.artifacts.card import Card
+from rayscreen.artifacts.folder import ModelFolder
 from rayscreen.detection.cases import cases, picture_of
 from rayscreen.detection.data.duplicates import Fingerprint
 from rayscreen.detection.data.sets import Labelled, labelled_images
@@ -177,6 +178,24 @@ def evaluate_boxes(
     return evaluation
 
 
+def evaluate_images(
+    kind: type[DetectionScreener],
+    audit: Audit,
+    model: ModelFolder,
+    data: str,
+    executor: Executor,
+    *,
+    out: str | None = None,
+    overwrite: bool = False,
+    threshold: float | None = None,
+    clear: Sequence[str] = (),
+    classes: Sequence[str] = (),
+) -> Evaluation:
+    """Measure a model on a data set of images with boxes. A lane supplies the first two arguments."""
+    screener = kind(model, threshold=threshold, allow_unproven=True)
+    return evaluate_boxes(screener, labelled_images(data, clear, classes), audit, executor, out, overwrite)
+
+
 def judge_on(screener: DetectionScreener, images: Labelled, executor: Executor) -> Judgement:
     """Return a detector's scores on these images, for comparing or accepting it."""
     measured, trained = measure(screener, images, executor), set(screener.model.card.data["digests"])
@@ -196,6 +215,19 @@ def judge(
 ) -> Judgement:
     """Return a detector's scores on a data set of images with boxes."""
     return judge_on(screener, labelled_images(data, clear, classes), executor)
+
+
+def calibrate(
+    screener: DetectionScreener,
+    data: str,
+    target: Target,
+    executor: Executor,
+    *,
+    clear: Sequence[str] = (),
+    classes: Sequence[str] = (),
+) -> Recalibrated:
+    """Return the threshold that meets a target on a data set of images with boxes."""
+    return calibrate_on(screener, labelled_images(data, clear, classes), target, executor)
 
 
 def calibrate_on(screener: DetectionScreener, images: Labelled, target: Target, executor: Executor) -> Recalibrated:

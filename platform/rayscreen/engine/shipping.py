@@ -25,9 +25,8 @@ class ExportedModel:
 def export_model(screener: Screener, out: str) -> ExportedModel:
     """Write a model's card and graphs into a new folder, with their description. The card goes last."""
     model, card = screener.model, screener.model.card
-    parts = [name.removesuffix(".onnx") for name in card.files if name.endswith(".onnx")]
-    files = {f"{part}.onnx": model.graph(part) for part in parts}
-    graphs = {part: {"file": f"{part}.onnx"} | Network(files[f"{part}.onnx"]).signature() for part in parts}
+    files = {f"{part}.onnx": model.graph(part) for part in model.part_names}
+    graphs = {part: {"file": f"{part}.onnx"} | Network(files[f"{part}.onnx"]).signature() for part in model.part_names}
     description = {"model": card.id, "lane": card.lane, "graphs": graphs, "constants": screener.constants()}
     files[GRAPHS] = json.dumps(description, indent=1).encode() + b"\n"
     texts = [resources.read_text(*place) for place in ((__package__, "graphs.md"), *screener.descriptions())]

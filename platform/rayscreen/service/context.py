@@ -86,9 +86,7 @@ def _screener(lane: str, url: str, config: ServiceConfig) -> Screener:
     """
     folder = ModelFolder.open(storage.resolved(url))
     folder.require_lane(lane, f"--{lane}")
-    for name in folder.card.files:
-        if name.endswith(".onnx") or not folder.card.exported:
-            folder.read(name)  # a damaged file is named here, and not in a replica's log
+    folder.verify()  # A damaged file is named here, and not in a replica's log.
     counts = {key: value for key, value in folder.card.data.items() if not isinstance(value, list | dict)}
     folder = replace(
         folder, card=replace(folder.card, data=cast(TrainingData, counts), history=[])

@@ -6,14 +6,12 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from rayscreen.artifacts.card import Card
-from rayscreen.artifacts.folder import ModelFolder
 from rayscreen.config import to_plain
 from rayscreen.detection.data.sets import labelled_images
-from rayscreen.detection.evaluation import Audit, calibrate_on, evaluate_boxes
+from rayscreen.detection.evaluation import Audit, calibrate_on, evaluate_images
 from rayscreen.detection.scoring import ScoredDetections
 from rayscreen.engine.calibration import Recalibrated, Target
 from rayscreen.engine.executor import Executor
-from rayscreen.engine.outcomes import Evaluation
 from rayscreen.io.images import read_picture
 from rayscreen.lanes.baggage import audit
 from rayscreen.lanes.baggage.ood import ImageStats, OODDetector
@@ -39,20 +37,7 @@ class ShortcutAudit(Audit):
         return sections(card, metrics)
 
 
-def evaluate(
-    model: ModelFolder,
-    data: str,
-    executor: Executor,
-    *,
-    out: str | None = None,
-    overwrite: bool = False,
-    threshold: float | None = None,
-    clear: Sequence[str] = (),
-    classes: Sequence[str] = (),
-) -> Evaluation:
-    """Measure a baggage model on images with boxes."""
-    screener = BaggageScreener(model, threshold=threshold, allow_unproven=True)
-    return evaluate_boxes(screener, labelled_images(data, clear, classes), ShortcutAudit(), executor, out, overwrite)
+evaluate = partial(evaluate_images, BaggageScreener, ShortcutAudit())
 
 
 def calibrate(

@@ -37,7 +37,7 @@ LANE = Lane(
                 "screener": Lazy(f"{__name__}.concealed.screener:ConcealedScreener"),
                 "screening": Lazy(f"{__name__}.concealed.verbs:ConcealedScreening"),
                 "evaluate": Lazy(f"{__name__}.concealed.verbs:evaluate"),
-                "calibrate": Lazy(f"{__name__}.concealed.verbs:calibrate"),
+                "calibrate": Lazy("rayscreen.detection.evaluation:calibrate"),
                 "judge": Lazy("rayscreen.detection.evaluation:judge"),
                 "label": Lazy("rayscreen.detection.labelling:label"),
                 "simulate": Lazy(f"{__name__}.simulator.data_set:simulate_images"),

@@ -1,12 +1,22 @@
 """A neutral figure with the 17 zones, seen from the front. Its shape is not derived from any scan."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from rayscreen.lanes.body.findings import ConcealedFinding, ExplainedFinding, ZoneFinding
 from rayscreen.screening.results import Result
+
+
+def mirrored(left_half: Mapping[tuple[int, int], Sequence[tuple[int, int]]]) -> dict[int, np.ndarray]:
+    """Return the outlines of pairs of zones, right and left, given that of the left one."""
+    return {
+        zone: np.multiply(outline, (side, 1))
+        for zones, outline in left_half.items()
+        for zone, side in zip(zones, (-1, 1))
+    }
+
 
 # x is toward the figure's left and y is up. The back, zone 17, is drawn beside the figure.
 _LEFT_HALF = {
@@ -23,11 +33,7 @@ _BONES = {1: (-24, 13), 3: (24, 13), 2: (17, 38), 4: (-17, 38)}  # The other zon
 
 HEAD = ((0, 159), 10.5)  # centre and radius
 OUTLINES: dict[int, np.ndarray] = {
-    **{
-        zone: np.multiply(outline, (side, 1))
-        for zones, outline in _LEFT_HALF.items()
-        for zone, side in zip(zones, (-1, 1))
-    },
+    **mirrored(_LEFT_HALF),
     5: _CHEST,
     9: np.array([(-6, 96), (6, 96), (6, 76), (-6, 76)]),
     17: _CHEST + np.array([44, -28]),

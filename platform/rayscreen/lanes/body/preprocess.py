@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from rayscreen.artifacts.folder import ModelFolder
 from rayscreen.engine.executor import Executor
 from rayscreen.engine.local import LOCAL
 from rayscreen.engine.outcomes import Omissions
@@ -13,13 +12,13 @@ from rayscreen.io.outputs import claim_folder
 from rayscreen.lanes.body.builds import measure
 from rayscreen.lanes.body.labelled import with_entries
 from rayscreen.lanes.body.labels import ZoneTable
-from rayscreen.lanes.body.pose.estimator import PART, Refine
-from rayscreen.lanes.body.pose.sources import SHIPPED_IDS, PoseSource
+from rayscreen.lanes.body.pose.estimator import Refine
+from rayscreen.lanes.body.pose.sources import PoseSource
 from rayscreen.lanes.body.scans.discovery import ScanPath, find_data_set
 from rayscreen.lanes.body.scans.readers import read_scanner
 from rayscreen.lanes.body.scans.scan import Scanner
 from rayscreen.lanes.body.segmentation import Segmenter
-from rayscreen.lanes.body.zones.store import POSE_FOLDER, CropStore, Entry, Pending, Settings, stamp_of
+from rayscreen.lanes.body.zones.store import CropStore, Entry, Pending, Settings, stamp_of
 
 
 @dataclass(frozen=True)
@@ -30,13 +29,6 @@ class Preparation:
     pose: str | None = None  # a model folder, a heatmap network or a table of keypoints
     vpose: str | None = None  # a model folder
     scanner: Scanner | str | None = None  # a profile, or its file
-
-    def continuing(self, *models: str) -> Preparation:
-        """Return these options with the pose network of any of these folders that has one of an earlier release."""
-        for url in filter(ModelFolder.is_at, models) if self.pose is None else ():
-            if ModelFolder.open(url).part(PART).id(PART) in SHIPPED_IDS[:-1]:
-                return replace(self, pose=url)
-        return self
 
     def open(self) -> tuple[PoseSource, Scanner]:
         """Load and return the pose source and the scanner profile that these options name."""
@@ -69,8 +61,7 @@ def update_store(
     executor: Executor = LOCAL,
 ) -> Preprocessed:
     """Bring the store in `out` up to date: only scans that are new, changed or were rejected are read."""
-    found, skipped = find_data_set(scans)
-    source, scanner = (preparation if overwrite else preparation.continuing(storage.join(out, POSE_FOLDER))).open()
+    (found, skipped), (source, scanner) = find_data_set(scans), preparation.open()
     settings, ids = Settings.of(source, scanner), {scan.id for scan in found}
     with claim_folder(out):
         stored, pending = _stored(out, settings, found, overwrite)

@@ -89,8 +89,7 @@ class BodyScreener(Screener):
         super().__init__(model, **options)
         trained = model.preprocessing(_Preprocessing)
         self.views, self.scanner = trained.views, read_scanner(scanner or _with_views(trained.scanner, trained.views))
-        available = [name.removesuffix(".onnx") for name in model.card.files]
-        self._estimate = estimator.PoseEstimator(self._network, available, trained.refine)
+        self._estimate = estimator.PoseEstimator(self._network, model.part_names, trained.refine)
         self._config, self._explain = model.config(RaadNetConfig), explain
         self._slots = slots(self._config.architecture, self.views)
 
@@ -105,7 +104,7 @@ class BodyScreener(Screener):
         from rayscreen.lanes.body.pose.network import PoseGraph, PoseNet
         from rayscreen.lanes.body.raadnet.network import Ensemble
 
-        if part == estimator.PART:
+        if part in (estimator.PART, estimator.LOWERED):
             return PoseGraph(PoseNet())
         return (
             Ensemble.untrained(self._config, any(".novelties." in name for name in weights)) if part == PART else None

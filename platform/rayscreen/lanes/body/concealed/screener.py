@@ -29,11 +29,7 @@ _HANGING_ARMS = {
     (2, 4): [(18, 112), (29, 112), (32, 78), (23, 78)],
 }
 # The figure's own arms are raised, and a person's may hang.
-_OUTLINES = [(zone, outline) for zone, outline in avatar.OUTLINES.items() if zone != _BACK] + [
-    (zone, np.multiply(outline, (side, 1)))
-    for zones, outline in _HANGING_ARMS.items()
-    for zone, side in zip(zones, (-1, 1))
-]
+_OUTLINES = [own for own in (*avatar.OUTLINES.items(), *avatar.mirrored(_HANGING_ARMS).items()) if own[0] != _BACK]
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from rayscreen.lanes.body.pose import coco, ransac
 from rayscreen.lanes.body.pose.selection import select
 from rayscreen.lanes.body.vpose import inputs as vpose
 
-PART = "pose"
+PART, LOWERED = "pose", "lowered"  # The second, if there is one, takes the place of the first for lowered arms.
 INPUT_SIZE = (96, 128)  # width, height
 
 Refine = Literal["ransac", "vpose", "none"]
@@ -48,16 +48,15 @@ class PoseEstimator:
     def __init__(self, networks: Callable[[str], Any], available: Collection[str], refine: Refine) -> None:
         """Take a function that returns a network by its name, and the names that are `available` from it."""
         self._networks, self._refine = networks, refine
-        parts = [PART]
-        if coco.PART in available:
-            parts.append(coco.PART)
+        parts = [PART, *(part for part in (LOWERED, coco.PART) if part in available)]
         if refine == "vpose":
             parts.append(vpose.PART)
         self.parts = tuple(parts)
 
-    def heatmaps(self, quarters: np.ndarray, views: Views) -> tuple[np.ndarray, np.ndarray]:
+    def heatmaps(self, quarters: np.ndarray, views: Views, posture: Posture = "up") -> tuple[np.ndarray, np.ndarray]:
         """Return the landmark heatmaps and the view probabilities of quarter-scale frames."""
-        (frames, axes), network = network_inputs(quarters, views), self._networks(PART)
+        frames, axes = network_inputs(quarters, views)
+        network = self._networks(LOWERED if posture == "down" and LOWERED in self.parts else PART)
         batches = np.resize(np.arange(len(axes)), (math.ceil(len(axes) / VIEWS), VIEWS))  # The graph takes 16 frames.
         heatmaps, seems = map(np.concatenate, zip(*(network(frames[batch], axes[batch]) for batch in batches)))
         return heatmaps[: len(axes)], seems[: len(axes)]
@@ -74,7 +73,7 @@ class PoseEstimator:
 
         `given_mm` is (views, joints, 3), with confidences. Where it is not NaN, it replaces the network's detections.
         """
-        heatmaps, seems = self.heatmaps(quarters, angles)
+        heatmaps, seems = self.heatmaps(quarters, angles, posture)
         detected, confidence = select(heatmaps, angles=angles)
         if given_mm is None and coco.PART in self.parts:
             given_mm = coco.limb_joints(self._networks(coco.PART), frames, angles=angles)

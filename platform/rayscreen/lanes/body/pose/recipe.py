@@ -1,6 +1,7 @@
 """`train pose`: the heatmap network, from simulated scans' true joints, or by self-training on any other scans."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -14,11 +15,11 @@ from rayscreen.artifacts.quantize import first_accurate, quantized
 from rayscreen.artifacts.runtime import Network, with_graph
 from rayscreen.engine.outcomes import Omissions
 from rayscreen.engine.recipe import Recipe
-from rayscreen.errors import refuse_options, require
+from rayscreen.errors import InputError, refuse_options, require
 from rayscreen.evaluation.summary import Summary
 from rayscreen.io import storage
 from rayscreen.lanes.body.frames import working_frames
-from rayscreen.lanes.body.geometry import LANDMARKS, VIEWS, angles_of, to_mm
+from rayscreen.lanes.body.geometry import LANDMARKS, VIEWS, Posture, angles_of, to_mm
 from rayscreen.lanes.body.pose.config import PRESETS, SELF_TRAINING_PRESETS, PoseConfig
 from rayscreen.lanes.body.pose.estimator import INPUT_SIZE, PART, network_inputs
 from rayscreen.lanes.body.pose.network import PoseGraph, PoseNet
@@ -55,8 +56,18 @@ class PoseRecipe(Recipe[PoseConfig]):
         self._scans.sort(key=lambda scan: scan.id)
         self._supervised = all(storage.exists(truth_url(scan.url)) for scan in self._scans)
         self.omissions = Omissions(skipped=skipped)
-        self.parent = self.run.starting_point(self.from_) or (None if self._supervised else shipped("pose"))
+        self.parent = self.run.starting_point(self.from_) or (
+            None if self._supervised else shipped("pose", self._posture())
+        )
         return self.run.configure(PRESETS if self._supervised else SELF_TRAINING_PRESETS)
+
+    def _posture(self) -> Posture:
+        """Return the posture of the first scan that can be read."""
+        profile = read_scanner(self.scanner)
+        for scan in self._scans:
+            with suppress(InputError):
+                return read_scan(scan.url, profile).scanner.posture
+        return profile.posture
 
     def read_data(self) -> str:
         return self._read_truth() if self._supervised else self._label_by_agreement()

@@ -12,20 +12,19 @@ from rayscreen.artifacts.folder import ModelFolder, Part
 from rayscreen.artifacts.runtime import Network, with_graph
 from rayscreen.errors import errors_for_path, require
 from rayscreen.io import storage
+from rayscreen.lanes.body.geometry import Posture
 from rayscreen.lanes.body.pose import coco
-from rayscreen.lanes.body.pose.estimator import PART, PoseEstimator, Refine
+from rayscreen.lanes.body.pose.estimator import LOWERED, PART, PoseEstimator, Refine
 from rayscreen.lanes.body.pose.keypoints import Keypoints, read_keypoints
 from rayscreen.lanes.body.vpose.inputs import PART as REFINER
 
 _INT8_FILE = f"{PART}.int8"  # where `train pose` of 0.5.0 put the 8-bit graph, beside a float one
 _MAX_GRAPH_BYTES = 2**31
-# Of each pose network that a release has shipped, the newest last. A crop store goes on using the one it began with.
-SHIPPED_IDS = ("pose-337d8a439da7", "@@")
 
 
-def shipped(method: str) -> ModelFolder:
-    """Return the model folder that ships with the package for a method, `pose` or `vpose`."""
-    return ModelFolder.open(Path(__file__).parent.parent / method / "weights")
+def shipped(method: str, posture: Posture = "up") -> ModelFolder:
+    """Return the model folder that ships with the package for a method: `pose`, for either posture, or `vpose`."""
+    return ModelFolder.open(Path(__file__).parent.parent / method / ("weights" if posture == "up" else "weights_down"))
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,9 @@ class PoseSource:
         url = os.fspath(pose) if pose else None
         file = url if url and not storage.is_folder(url) else None
         model = ModelFolder.open(url) if url and not file else shipped("pose")
-        parts = {name: model.part(name) for name in (PART, coco.PART) if name == PART or model.has(name)}
+        parts = {name: model.part(name) for name in (PART, LOWERED, coco.PART) if name == PART or model.has(name)}
+        if file or not url:
+            parts[LOWERED] = shipped("pose", "down").part(PART)
         if _INT8_FILE in model.card.files:
             parts[PART] = with_graph(parts[PART], model.read(_INT8_FILE))
         keypoints = None

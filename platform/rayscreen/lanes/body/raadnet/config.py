@@ -72,7 +72,6 @@ PRESETS = {
         average="logits",
         negatives=0.3,
         int8=True,
-        backbone=MOBILENET,
     ),
     "paper": RaadNetConfig(
         architecture="paper",

@@ -44,7 +44,7 @@ from rayscreen.lanes.body.raadnet.stem import Stem
 from rayscreen.lanes.body.raadnet.task import FastTask, PaperTask, ZoneTask
 from rayscreen.lanes.body.screener import BodyScreener, ZoneThreat
 from rayscreen.lanes.body.vpose.inputs import PART as REFINER
-from rayscreen.lanes.body.zones.store import POSE_FOLDER, CropStore
+from rayscreen.lanes.body.zones.store import CropStore
 from rayscreen.lanes.body.zones.views import ViewSet
 from rayscreen.screening.baseline import fit_baseline
 from rayscreen.screening.envelope import Envelope, Readings
@@ -68,7 +68,12 @@ class RaadNetRecipe(Recipe[RaadNetConfig]):
     scanner: str | None = None
     from_: str | None = None
 
-    lane, method, presets, parts = "body", "raadnet", PRESETS, (estimator.PART, coco.PART, REFINER, PART)
+    lane, method, presets, parts = (
+        "body",
+        "raadnet",
+        PRESETS,
+        (estimator.PART, estimator.LOWERED, coco.PART, REFINER, PART),
+    )
 
     def configure(self) -> RaadNetConfig:
         settings, self.parent = super().configure(), self.run.starting_point(self.from_)
@@ -100,9 +105,7 @@ class RaadNetRecipe(Recipe[RaadNetConfig]):
     def _labelled_crops(self) -> Stored:
         preparation = Preparation(self.refine, self.pose, self.vpose, self.scanner)
         if not CropStore.is_at(self.data):
-            work = self.run.work("crops")
-            earlier = (storage.join(work, POSE_FOLDER), self.run.out) if self.run.resume else ()
-            return self._preprocessed(self.data, work, preparation.continuing(*earlier))
+            return self._preprocessed(self.data, self.run.work("crops"), preparation)
         if preparation not in (Preparation(), Preparation("ransac")):
             raise InputError(
                 "is already preprocessed, so --pose, --vpose, --refine and --scanner cannot apply", self.data
@@ -186,6 +189,8 @@ class RaadNetRecipe(Recipe[RaadNetConfig]):
             gpu=None if logits is exact else self._calibrated(exact)[0],
         )
         parts = self._store.pose_model().parts() | {PART: part}
+        if self._views.posture == "up":
+            parts.pop(estimator.LOWERED, None)
         return self._with_envelope(card, parts, scored), parts
 
     def _novelties(self) -> tuple[list[Novelty], np.ndarray]:

@@ -24,8 +24,8 @@ from rayscreen.errors import InputError, errors_for_path, some
 from rayscreen.io import storage
 from rayscreen.lanes.body.geometry import ZONES
 from rayscreen.lanes.body.labels import ZoneTable, read_labels
-from rayscreen.lanes.body.pose.estimator import PART, Refine
-from rayscreen.lanes.body.pose.sources import SHIPPED_IDS, PoseSource
+from rayscreen.lanes.body.pose.estimator import LOWERED, PART, Refine
+from rayscreen.lanes.body.pose.sources import PoseSource
 from rayscreen.lanes.body.scans.scan import Scanner
 from rayscreen.lanes.body.zones.crops import STORED, Crops
 from rayscreen.lanes.body.zones.views import TSA, ViewSet
@@ -77,16 +77,12 @@ class Settings:
         table = source.keypoints and config.fingerprint(
             {scan: points.tolist() for scan, points in source.keypoints.items()}
         )
-        ids = {name: part.id(name) for name, part in source.parts.items()}
+        ids = {name: part.id(name) for name, part in source.parts.items() if name != LOWERED}  # It goes with `pose`.
         return cls(refine=source.refine, scanner=scanner, keypoints=table or None, **ids)
 
     def cut_like(self, other: Settings) -> bool:
-        """Return whether the same networks and refinement made both, whatever their scanners and tables.
-
-        The shipped pose networks count as one, since they place the joints of raised arms alike.
-        """
-        pose = other.pose if {self.pose, other.pose} <= set(SHIPPED_IDS) else self.pose
-        return replace(self, pose=pose, scanner=other.scanner, keypoints=other.keypoints) == other
+        """Return whether the same networks and refinement made both, whatever their scanners and tables."""
+        return replace(self, scanner=other.scanner, keypoints=other.keypoints) == other
 
 
 @dataclass(frozen=True, slots=True)

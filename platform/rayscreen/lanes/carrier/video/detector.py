@@ -38,7 +38,7 @@ class FrameDetector:
 
     def __call__(self, pixels: np.ndarray, time: float, tracked: np.ndarray) -> tuple[Detections, str | None]:
         """Return a frame's alarms outside the masks, and its fault. `tracked` are the boxes of the current tracks."""
-        zoom = self._whole.preprocessor.size / math.sqrt(pixels.shape[0] * pixels.shape[1])
+        zoom = self._whole.preprocessor.zoom_of(pixels)
         is_due = time - self.late_s > _SHORT_FOR_S or time - self._swept_s >= _SWEEP_EVERY_S
         screener = self._quick
         if is_due or (zoom * length(tracked) < _SMALL).any():

@@ -17,10 +17,8 @@ from rayscreen.lanes.carrier.video.incident import Sighting
 _ALIKE = 0.85  # the correlation from which a box shows what was there before, whatever the light
 _RENEWAL_S, _BACKGROUNDS = 60.0, 5
 _SAME_PLACE = 0.5  # IoU
-_LEAST_LOOKS, _SURE = (
-    3,
-    np.log(4),
-)  # It is suspected at four times the threshold's odds, on average over so many frames.
+# A fixture is suspected at four times the threshold's odds, on average over at least three frames.
+_SURE, _LEAST_LOOKS = np.log(4), 3
 _MOST_FIXTURES = 20
 
 

@@ -4,6 +4,7 @@
 
 Plain is without mixed precision, channels-last weights, cuDNN's timing of kernels or loader processes. The networks
 have random weights, and the data is simulated. The pose network has no `paper` preset, so its default stands in.
+The `gpu` presets are timed too.
 """
 
 import argparse
@@ -16,7 +17,7 @@ import numpy as np
 import torch
 
 from common import print_table, samples_a_second, verdict
-from rayscreen.lanes import samples
+from rayscreen.lanes import find_method, samples
 from rayscreen.training.trainer import Fit, Trainer
 
 _RANDOM = {"weights": None}
@@ -58,6 +59,11 @@ def main() -> None:
         plain, ours = (_measured(fit, given.device, given.seconds, it) for it in (True, False))
         rows.append([method, *(f"{rate:,.1f}; {waiting:.0%}; {busy:.0%}" for rate, waiting, busy in (plain, ours))])
         met[f"{method}: twice plain PyTorch, at {ours[0] / plain[0]:.2f}"] = ours[0] >= 2 * plain[0]
+        if "gpu" in find_method(method).presets:
+            fit = samples.first_fit(method, data[method], str(given.work / f"{method}-gpu"), "gpu", CHANGES[method])
+            rate, waiting, busy = _measured(fit, given.device, given.seconds, plain=False)
+            rows.append([f"{method}, `gpu` preset", "", f"{rate:,.1f}; {waiting:.0%}; {busy:.0%}"])
+            met[f"{method}: 70% utilisation with the gpu preset, at {busy:.0%}"] = busy >= 0.7
     print_table(["samples a second; waiting on data; utilisation", "plain", "rayscreen"], rows)
     verdict(met)
 

@@ -1,4 +1,4 @@
-"""The gradients of a fit's first step, with nothing left to chance. As a program, one of two DDP workers."""
+"""The gradients of a fit's first step, with nothing left to chance. As a program, one of several DDP workers."""
 
 import copy
 import pickle
@@ -15,8 +15,6 @@ import torch.distributed as dist
 from rayscreen.training.task import Dataset
 from rayscreen.training.trainer import Fit, Trainer
 
-_ROWS = 4
-
 
 def _same_in_every_row(like: torch.Tensor) -> torch.Tensor:
     return (7 * torch.arange(like[0].numel()) % 10 / 10).view_as(like[0]).expand_as(like)
@@ -26,12 +24,12 @@ def _unchanged(tensor: torch.Tensor, *_, **__) -> torch.Tensor:
     return tensor
 
 
-def first_gradients(fit: Fit, with_objects: int) -> torch.Tensor:
-    """Of a detector's rows, only the first `with_objects` keep theirs."""
+def first_gradients(fit: Fit, with_objects: int, count: int) -> torch.Tensor:
+    """Of a detector's `count` rows, only the first `with_objects` keep theirs."""
     task = copy.copy(fit.task)
     data = task.training_data(np.random.default_rng(0))
     rows = np.unique(data.keys, axis=0)
-    rows = rows[:: len(rows) // _ROWS][:_ROWS]
+    rows = rows[:: len(rows) // count][:count]
 
     def load(places):
         batch = data.load(rows[places])
@@ -42,9 +40,9 @@ def first_gradients(fit: Fit, with_objects: int) -> torch.Tensor:
             batch["frame"] = batch["frame"][:, :128, :96]
         return batch
 
-    task.training_data, task.augment = lambda rng: Dataset(np.arange(_ROWS), load), lambda batch: batch
+    task.training_data, task.augment = lambda rng: Dataset(np.arange(count), load), lambda batch: batch
     task.max_gradient_norm = None
-    schedule = replace(fit.schedule, batch_size=_ROWS, precision="float32")
+    schedule = replace(fit.schedule, batch_size=count, precision="float32")
     trainer = Trainer(Fit(task, schedule, fit.folder), torch.device("cpu"))
     # Rounding can tip one of a ReLU's inputs over 0. The pose network's coarse level is small enough for that to show.
     is_pose = "frame" in load(np.arange(1))
@@ -60,7 +58,7 @@ def first_gradients(fit: Fit, with_objects: int) -> torch.Tensor:
 
 
 if __name__ == "__main__":
-    folder, rank = Path(sys.argv[1]), int(sys.argv[2])
-    dist.init_process_group("gloo", f"file://{folder}/meeting", world_size=2, rank=rank)
+    folder, rank, world = Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3])
+    dist.init_process_group("gloo", f"file://{folder}/meeting", world_size=world, rank=rank)
     cases = pickle.loads((folder / "cases").read_bytes())
     torch.save({name: first_gradients(*case) for name, case in cases.items()}, folder / f"rank{rank}")

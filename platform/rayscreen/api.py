@@ -863,9 +863,9 @@ def selftest(folder: Location = "runs", *, on_check: Callable[[Check], object] |
     checks = []
     with temporary_environ(defaults=_TORCH_SWITCHES), cluster.connection():
         from rayscreen.engine.ray.selftest import selftest as run_checks
-        from rayscreen.lanes.samples import sample_fits
+        from rayscreen.lanes.samples import sample_fits, screen_on
 
-        for done in run_checks(os.fspath(folder), sample_fits):
+        for done in run_checks(os.fspath(folder), sample_fits, screen_on):
             checks.append(done)
             if on_check:
                 on_check(done)

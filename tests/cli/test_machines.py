@@ -19,8 +19,8 @@ def test_the_selftest_joins_two_workers_takes_a_step_and_leaves_nothing(small_da
         raise SystemExit(run(["selftest", "{tmp_path}", "--json"]))
     """
     checks = json_lines(python(program, tmp_path).stdout)
-    assert len(checks) == 5 and all(check["passed"] for check in checks) and not list(tmp_path.iterdir())
-    assert checks[3]["found"].endswith("joins 2 workers") and "samples a second on cpu" in checks[4]["found"]
+    assert len(checks) == 6 and all(check["passed"] for check in checks) and not list(tmp_path.iterdir())
+    assert checks[3]["found"].endswith("joins 2 workers") and "samples a second on cpu" in checks[5]["found"]
 
 
 @pytest.mark.usefixtures("stem", "encoder")

@@ -89,7 +89,7 @@ def test_a_job_needs_the_token(lab):
 
 def test_the_selftest_passes_on_s3_and_names_a_folder_that_is_not_shared(job):
     passed = job("selftest.py s3://lab/scratch")
-    assert len(re.findall("^ok ", passed, re.MULTILINE)) == 13 and "GLOO joins 2 workers" in passed
+    assert len(re.findall("^ok ", passed, re.MULTILINE)) == 14 and "GLOO joins 2 workers" in passed
     assert re.search("FAILED +storage from node 192.0.2.11: it cannot see", job("selftest.py", status=1))
 
 

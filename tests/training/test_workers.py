@@ -104,23 +104,24 @@ def test_the_papers_crops_are_read_once_and_are_the_same_from_the_cache(fits, mo
     np.testing.assert_array_equal(wanted["masks"][17 + 4], crops.masks(which))
 
 
-def test_two_workers_have_the_gradients_of_one_on_the_joined_batch(fits, tmp_path):
+@pytest.mark.parametrize(("world", "rows"), [(2, 4), pytest.param(8, 8, marks=pytest.mark.slow)])
+def test_several_workers_have_the_gradients_of_one_on_the_joined_batch(fits, tmp_path, world, rows):
     """With one row that has objects, one worker has none; and then neither has."""
     cases = {
-        (*kind, with_objects): (fit, with_objects)
+        (*kind, with_objects): (fit, with_objects, rows)
         for kind, fit in fits.items()
-        for with_objects in ((4, 1, 0) if kind[0] in ("baggage", "firearm") else (4,))
+        for with_objects in ((rows, 1, 0) if kind[0] in ("baggage", "firearm") else (rows,))
     }
     (tmp_path / "cases").write_bytes(pickle.dumps(cases))
     command, env = [sys.executable, ROOT / "tests/gradients.py", tmp_path], environment(GLOO_SOCKET_IFNAME="lo")
-    workers = [subprocess.Popen([*command, rank], env=env) for rank in "01"]
+    workers = [subprocess.Popen([*command, str(rank), str(world)], env=env) for rank in range(world)]
     try:
         alone = {name: first_gradients(*case) for name, case in cases.items()}
-        assert [worker.wait(200) for worker in workers] == [0, 0]
+        assert [worker.wait(100 * world) for worker in workers] == [0] * world
     finally:
         for worker in workers:
             worker.kill()
-    for rank in "01":
+    for rank in range(world):
         together = torch.load(tmp_path / f"rank{rank}")
         gaps = {name: float((together[name] - it).norm() / it.norm()) for name, it in alone.items()}
         assert all(gap < 2e-3 for gap in gaps.values()), str(gaps)

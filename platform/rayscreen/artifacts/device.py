@@ -17,6 +17,11 @@ def best_device() -> str | None:
     return "cuda" if torch.cuda.is_available() else None
 
 
+def gpu_count() -> int:
+    """Return how many GPUs PyTorch sees, without starting CUDA."""
+    return torch.cuda.device_count()
+
+
 def why_no_gpu() -> str | None:
     """Return why PyTorch cannot compute on this machine's GPUs, or None if it can."""
     if not torch.backends.cuda.is_built():

@@ -111,9 +111,9 @@ def _could_use_more_cores() -> bool:
 
 def _has_several_gpus(hardware: Hardware) -> bool:
     """Return whether training may use several GPUs here, so that Ray can give one to each fold."""
-    import torch
+    from rayscreen.artifacts.device import gpu_count
 
-    return hardware.gpu is not False and torch.cuda.device_count() > 1
+    return hardware.gpu is not False and gpu_count() > 1
 
 
 def _many(inputs: Sequence[str] | int) -> bool:

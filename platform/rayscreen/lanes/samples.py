@@ -34,6 +34,13 @@ def first_fit(
     return recipe.fits()[0]
 
 
+def screen_on(device: str) -> str:
+    """Run a shipped network on a simulated input on a torch device, and return what was found."""
+    from rayscreen.lanes.body.pose.on_device import segment_on
+
+    return segment_on(device)
+
+
 def sample_fits(folder: str) -> dict[str, Fit | InputError]:
     """Return the first fit of every method on simulated data, or the error that kept it from being made."""
     fits: dict[str, Fit | InputError] = {}

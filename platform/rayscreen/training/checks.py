@@ -46,7 +46,7 @@ def check_training(fit: Fit, device: torch.device) -> str:
         raise ArithmeticError("a step left the weights as they were, not finite, or unlike the other workers'")
     if not np.isfinite(predictions := trainer.validate()).all():
         raise ArithmeticError("validation gave predictions that are not finite")
-    if is_first():
+    if dist.get_rank() == 0:
         saved = Checkpoint(trainer.module.state_dict(), trainer.optimizer.saved(), predictions, [])
         saved.write(fit.folder)
         if (read := Checkpoint.read(fit.folder)) is None or not np.array_equal(read.predictions, predictions):
@@ -55,6 +55,7 @@ def check_training(fit: Fit, device: torch.device) -> str:
     return f"{pace:,.0f} samples a second on {device.type}, with a loss of {marks[-1][0]:.3g}"
 
 
-def is_first() -> bool:
-    """Return whether this worker is rank 0."""
+def is_first_once_all_are_done() -> bool:
+    """Wait for the other workers, and return whether this one is rank 0."""
+    dist.barrier()
     return dist.get_rank() == 0

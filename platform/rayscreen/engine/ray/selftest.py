@@ -34,9 +34,10 @@ class Check:
 
 
 SampleFits = Callable[[str], dict[str, Fit | InputError]]  # makes a small fit of each method in a folder
+ScreenOn = Callable[[str], str]  # screens an input on a torch device, and says what it found
 
 
-def selftest(folder: str, sample_fits: SampleFits) -> Iterator[Check]:
+def selftest(folder: str, sample_fits: SampleFits, screen_on: ScreenOn) -> Iterator[Check]:
     """Yield the checks of a cluster that this process is connected to. Training is tried once every node has passed."""
     storage.refuse_file(folder)
     scratch = storage.join(storage.absolute(folder), f"selftest-{uuid.uuid4().hex[:8]}")
@@ -44,7 +45,7 @@ def selftest(folder: str, sample_fits: SampleFits) -> Iterator[Check]:
         nodes = list(_nodes(scratch))
         yield from nodes
         if all(check.passed for check in nodes):
-            yield from _training(scratch, sample_fits)
+            yield from _training(scratch, sample_fits, screen_on)
     finally:
         with suppress(Failure):
             storage.remove(scratch)
@@ -95,7 +96,7 @@ def _copy_back(requirements: preflight.StorageRequirements, scratch: str) -> str
     return copy
 
 
-def _training(scratch: str, sample_fits: SampleFits) -> Iterator[Check]:
+def _training(scratch: str, sample_fits: SampleFits, screen_on: ScreenOn) -> Iterator[Check]:
     fits = {}
     for method, fit in sample_fits(scratch).items():
         if isinstance(fit, InputError):
@@ -104,21 +105,23 @@ def _training(scratch: str, sample_fits: SampleFits) -> Iterator[Check]:
             fits[f"train {method}"] = fit
     nodes = [node for record in capacity.live_nodes() if any(node := Node.of(record["Resources"]))]
     workers, found = int(sum(node.gpus for node in nodes)) or max(len(nodes), 2), storage.join(scratch, "found")
+    trials: dict[str, Callable[[Any], str]] = {"link": checks.check_all_reduce, "screen": lambda on: screen_on(str(on))}
+    trials |= {name: partial(checks.check_training, fit) for name, fit in fits.items()}
     failure = None
     try:
-        fit_all([partial(_try, fits, found)], Hardware(workers), lambda _: None)
+        fit_all([partial(_try, trials, found)], Hardware(workers), lambda _: None)
     except (Failure, WorkerError) as error:
         failure = " ".join(str(error).strip().splitlines()[-2:])
     done = json.loads(storage.read_bytes(found)) if storage.exists(found) else {}
     yield from (Check(name, True, outcome) for name, outcome in done.items())
     if failure:
-        yield Check(next((name for name in ("link", *fits) if name not in done), "training"), False, failure)
+        yield Check(next((name for name in trials if name not in done), "training"), False, failure)
 
 
-def _try(fits: dict[str, Fit], found: str, device: Any, callbacks: object) -> None:
-    """Run the all-reduce check and a few steps of each fit on a worker. Rank 0 writes the passed checks to `found`."""
+def _try(trials: dict[str, Callable[[Any], str]], found: str, device: Any, callbacks: object) -> None:
+    """Run each trial on a worker's device. Rank 0 writes those that all workers passed to `found`."""
     done = {}
-    for name in ("link", *fits):
-        done[name] = checks.check_training(fits[name], device) if name in fits else checks.check_all_reduce(device)
-        if checks.is_first():
+    for name, trial in trials.items():
+        done[name] = trial(device)
+        if checks.is_first_once_all_are_done():
             storage.write(found, json.dumps(done).encode())

@@ -65,7 +65,7 @@ class RaadNetConfig:
 PRESETS = {
     "fast": RaadNetConfig(
         architecture="fast",
-        width=48,
+        width=32,
         schedule=Schedule(epochs=12, batch_size=32, learning_rate=4e-3, weight_decay=0.05),
         balance=0.65,
         head="gated",

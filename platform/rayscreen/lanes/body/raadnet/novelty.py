@@ -2,11 +2,14 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rayscreen.errors import require
 from rayscreen.lanes.body.geometry import ZONES
 from rayscreen.lanes.body.raadnet.stem import CHANNELS
+from rayscreen.training.loading import Records
 
 _SHRINKAGE = 0.05  # of the covariance toward its mean variance, so that a few scans can estimate it
 _STEEPNESS = 12  # logits for each factor of e in the distance
@@ -44,3 +47,22 @@ class Novelty(nn.Module):
         """Return one logit for each zone."""
         squared = ((descriptors - self.means[zone_index]) @ self.whitening).square().sum(-1)
         return _STEEPNESS / 2 * (squared + 1e-6).log()
+
+
+def stored_descriptors(record: np.dtype, url: str) -> np.ndarray:
+    """Return the descriptors of a scan's zones, from the file of its cached features."""
+    batch = Records([url], record).read((0, zone) for zone in range(len(ZONES)))
+    return describe_zones(batch["features"].float().permute(0, 1, 4, 2, 3), batch["masks"] / 255).numpy()
+
+
+def fit_for_folds(
+    descriptors: np.ndarray, is_clear: np.ndarray, fold_of: np.ndarray, false_alarm_rate: float
+) -> tuple[list[Novelty], np.ndarray]:
+    """Return each fold's score, fitted to the other folds' threat-free scans, and the out-of-fold logits."""
+    novelties, logits = [], np.empty(descriptors.shape[:2])
+    for held_out in (fold_of == fold for fold in np.unique(fold_of)):
+        learnt = descriptors[is_clear & ~held_out]
+        require(len(learnt) > 0, "--clear needs scans of more people, so that every fold trains on some")
+        novelties.append(novelty := Novelty.fit(torch.from_numpy(learnt), false_alarm_rate))
+        logits[held_out] = novelty(torch.from_numpy(descriptors[held_out]), torch.arange(len(ZONES))).numpy()
+    return novelties, logits

@@ -8,7 +8,6 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-import torch
 
 from rayscreen import config
 from rayscreen.artifacts.card import Card, Runtime, TrainingData
@@ -25,7 +24,6 @@ from rayscreen.evaluation.folds import assign_folds, drawn
 from rayscreen.evaluation.metrics import calibrated
 from rayscreen.evaluation.summary import Summary
 from rayscreen.io import storage
-from rayscreen.lanes.body.geometry import ZONES
 from rayscreen.lanes.body.labelled import require_labels
 from rayscreen.lanes.body.labels import ZoneTable, person_digest
 from rayscreen.lanes.body.measures import measure
@@ -39,17 +37,15 @@ from rayscreen.lanes.body.raadnet.export import OutOfFold, export_ensemble, oper
 from rayscreen.lanes.body.raadnet.features import FeatureWriter, record
 from rayscreen.lanes.body.raadnet.inputs import PART, slots, zone_inputs
 from rayscreen.lanes.body.raadnet.network import Ensemble
-from rayscreen.lanes.body.raadnet.novelty import Novelty, describe_zones
+from rayscreen.lanes.body.raadnet.novelty import Novelty, fit_for_folds, stored_descriptors
 from rayscreen.lanes.body.raadnet.stem import Stem
 from rayscreen.lanes.body.raadnet.task import FastTask, PaperTask, ZoneTask
 from rayscreen.lanes.body.screener import BodyScreener, ZoneThreat
 from rayscreen.lanes.body.vpose.inputs import PART as REFINER
 from rayscreen.lanes.body.zones.store import CropStore
-from rayscreen.lanes.body.zones.views import ViewSet
 from rayscreen.screening.baseline import fit_baseline
 from rayscreen.screening.envelope import Envelope, Readings
 from rayscreen.training.checkpoints import Checkpoint
-from rayscreen.training.loading import Records
 from rayscreen.training.trainer import Fit
 
 _OUT_OF_FOLD = "out_of_fold.csv"
@@ -76,9 +72,11 @@ class RaadNetRecipe(Recipe[RaadNetConfig]):
     )
 
     def configure(self) -> RaadNetConfig:
-        settings, self.parent = super().configure(), self.run.starting_point(self.from_)
-        if self.parent and self.parent.card.method == self.method and settings.backbone is None:
-            settings = replace(settings, backbone=self.parent.config(RaadNetConfig).backbone)
+        """Return the config. Fine-tuning keeps the parent's stem and width, unless the settings name others."""
+        self.parent, inherited = self.run.starting_point(self.from_), {}
+        if self.parent and self.parent.card.method == self.method:
+            inherited = {key: getattr(self.parent.config(RaadNetConfig), key) for key in ("backbone", "width")}
+        settings = self.run.configure({name: replace(preset, **inherited) for name, preset in self.presets.items()})
         self.require_same_network(settings, NETWORK_KEYS)
         return settings
 
@@ -194,16 +192,10 @@ class RaadNetRecipe(Recipe[RaadNetConfig]):
         return self._with_envelope(card, parts, scored), parts
 
     def _novelties(self) -> tuple[list[Novelty], np.ndarray]:
-        """Return each fold's anomaly score, fitted to its threat-free training scans, and the out-of-fold logits."""
-        files, read = self._feature_files[: len(self._scans)], partial(_descriptors, self._views)
-        descriptors = torch.from_numpy(np.stack(list(self.run.executor.map("Describing zones", lambda: read, files))))
-        novelties, logits, is_clear = [], np.empty_like(self._truth), ~self._truth.any(axis=1)
-        for task in self._tasks:
-            learnt = is_clear & ~task.validated
-            require(learnt.any(), "--clear needs scans of more people, so that every fold trains on some")
-            novelties.append(novelty := Novelty.fit(descriptors[learnt], self.config.novelty))
-            logits[task.validated] = novelty(descriptors[task.validated], torch.arange(len(ZONES))).numpy()
-        return novelties, logits
+        """Return each fold's anomaly score, and their out-of-fold logits."""
+        files, read = self._feature_files[: len(self._scans)], partial(stored_descriptors, record("fast", self._views))
+        descriptors = np.stack(list(self.run.executor.map("Describing zones", lambda: read, files)))
+        return fit_for_folds(descriptors, ~self._truth.any(axis=1), self._fold_of, self.config.novelty)
 
     def _calibrated(self, logits: np.ndarray) -> tuple[Runtime, ScoredZones]:
         """Return the calibration and the operating point for one runtime's out-of-fold logits, and its results.
@@ -269,12 +261,6 @@ class RaadNetRecipe(Recipe[RaadNetConfig]):
 
 def _readings(scan: TrainingScan) -> Readings:
     return measure(scan.read(), scan.entry.from_volume)
-
-
-def _descriptors(views: ViewSet, url: str) -> np.ndarray:
-    """Return the descriptors of a scan's zones, from the file of its features."""
-    batch = Records([url], record("fast", views)).read((0, zone) for zone in range(len(ZONES)))
-    return describe_zones(batch["features"].float().permute(0, 1, 4, 2, 3), batch["masks"] / 255).numpy()
 
 
 def _folds(truth: np.ndarray, groups: np.ndarray, settings: RaadNetConfig, exhaustive: bool) -> np.ndarray:

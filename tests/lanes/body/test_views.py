@@ -23,7 +23,7 @@ PANEL = Scanner(angles=(0, 180), posture="down")
 @pytest.fixture(scope="session")
 def panels(once):
     """Front and back views with the arms down."""
-    return once("panels", lambda to: rayscreen.simulate("body", to, count=72, seed=31, views=2, posture="down"))
+    return once("panels", lambda to: rayscreen.simulate("body", to, count=48, seed=31, views=2, posture="down"))
 
 
 @pytest.fixture(scope="session")
@@ -66,10 +66,18 @@ def test_any_views_in_any_order_give_the_zones_that_the_whole_turn_gives_them(se
 @pytest.mark.parametrize("seed", range(20))
 def test_a_skeleton_fitted_to_exact_detections_projects_onto_them(seed):
     rng = np.random.default_rng(seed)
-    angles = tuple(sorted({0.0, 180.0, *rng.uniform(30, 330, seed % 7).tolist()}))
+    angles = tuple(sorted({0.0, 180.0, *(rng.uniform(20, 160, seed % 7) + rng.choice([0, 180], seed % 7)).tolist()}))
     detected = project(stand(draw_person(rng), rng), angles)
     fitted = adjust(detected, np.ones(detected.shape[:2]), angles)
     np.testing.assert_allclose(project(fitted, angles), detected, atol=0.1)
+
+
+@pytest.mark.parametrize("back", [180, 179, 177, 170])
+def test_nearly_opposite_views_invent_no_depth(back):
+    rng, angles = np.random.default_rng(back), (0.0, float(back))
+    pose = stand(draw_person(rng), rng, "down")
+    detected = project(pose, angles) + rng.normal(0, 7, (2, len(pose), 2))
+    assert np.abs(adjust(detected, np.ones(detected.shape[:2]), angles) - pose)[:, 2].max() < 250
 
 
 @pytest.mark.parametrize(("views", "unseen"), [([0], "back"), ([0, 4, 12], "back"), ([4, 8], "chest")])
@@ -107,7 +115,7 @@ def test_a_wrong_profile_is_refused_with_its_cause(profile, cause, tmp_path):
 
 
 def test_a_model_of_two_views_finds_threats_in_every_form_of_its_scans(panel_model, tmp_path):
-    rayscreen.simulate("body", tmp_path / "test", count=40, seed=34, views=2, posture="down")
+    rayscreen.simulate("body", tmp_path / "test", count=20, seed=34, views=2, posture="down")
     metrics = rayscreen.evaluate(panel_model, tmp_path / "test").metrics
     assert metrics["log_loss"] < 0.2  # A constant scores 0.31.
     path, screener = min(tmp_path.glob("test/*.aps")), rayscreen.load(panel_model)

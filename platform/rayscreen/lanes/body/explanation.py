@@ -106,8 +106,9 @@ def on_scan(source: Source, scanner: Scanner, result: Result) -> Image.Image:
     if result.zones is None:
         return figure
     for finding in result.findings:
-        for evidence in finding.evidence if isinstance(finding, ExplainedFinding) else ():
-            boxes[evidence.view].append((finding, evidence.box))
+        if isinstance(finding, ExplainedFinding):
+            for evidence in finding.evidence:
+                boxes[evidence.view].append((finding.zone, evidence.box))
     scan = read_scan(source, scanner)
     frames, views = working_frames(scan), sorted(boxes) or [int(scan.order[0])]
     sheet = Image.new("RGB", (figure.width + _PANEL[0] * len(views), figure.height))
@@ -116,10 +117,10 @@ def on_scan(source: Source, scanner: Scanner, result: Result) -> Image.Image:
         frame = np.sqrt(255.0 * frames[scan.order.argsort()[view]]).astype(np.uint8)
         pen = ImageDraw.Draw(panel := Image.fromarray(cv2.resize(frame, _PANEL)).convert("RGB"))
         pen.text((6, 4), f"view {view}", "white")
-        for finding, box in boxes[view]:
+        for zone, box in boxes[view]:
             corners = to_pixels(scan.to_mm(np.reshape(box, (2, 2))), _PANEL).ravel().tolist()
             pen.rectangle(corners, outline="red", width=2)
-            pen.text((corners[0] + 4, corners[1] + 2), str(finding.zone), "yellow")
+            pen.text((corners[0] + 4, corners[1] + 2), str(zone), "yellow")
         sheet.paste(panel, (figure.width + column * _PANEL[0], 0))
     return sheet
 

@@ -27,7 +27,7 @@ from rayscreen.lanes.body.scans.scan import Scan, Scanner
 from rayscreen.lanes.body.segmentation import segment_with
 from rayscreen.lanes.body.spoiling import SPOILINGS
 from rayscreen.lanes.body.zones.crops import Crops
-from rayscreen.lanes.body.zones.views import TSA, ViewSet
+from rayscreen.lanes.body.zones.views import TSA, ViewSet, why_unseen
 from rayscreen.screening.baseline import statistics_of
 from rayscreen.screening.envelope import Readings
 from rayscreen.screening.results import Result, decision_for
@@ -157,15 +157,17 @@ class BodyScreener(Screener):
 
     def classify(self, items: Sequence[Segmented | Result]) -> list[Result]:
         """Return a result for each segmented scan. An item that is already a result is passed on unchanged."""
-        items = [self._within_views(item) for item in items]
+        items = [self._within_views(item) for item in items]  # Those from a crop store were not checked.
         logits = iter(self._logits([item.crops for item in items if isinstance(item, Segmented)]))
         return [item if isinstance(item, Result) else self._decide(item, next(logits)) for item in items]
 
     def _within_views(self, item: Segmented | Result) -> Segmented | Result:
-        if isinstance(item, Result) or item.crops.views.is_like(self.views):
+        if isinstance(item, Result) or not (reason := self._why_other_views(item.crops.views)):
             return item
-        reason = f"the scan has {item.crops.views}, but the model was trained on {self.views}"
         return self.result(item.input, inconclusive_reason=reason, simulated_input=item.simulated)
+
+    def _why_other_views(self, views: ViewSet) -> str | None:
+        return None if views.is_like(self.views) else f"the scan has {views}, but the model was trained on {self.views}"
 
     def _segment_one(self, source: Source) -> Segmented | Result:
         name = name_of(source)
@@ -173,6 +175,8 @@ class BodyScreener(Screener):
             scan = read_scan(source, self.scanner)
         except InputError as error:
             return self.result(name, inconclusive_reason=error.within(name), rejected=True)
+        if reason := why_unseen(scan.angles) or self._why_other_views(ViewSet.of(scan.angles, scan.scanner.posture)):
+            return self.result(name, inconclusive_reason=reason, simulated_input=scan.simulated)
         segmentation = segment_with(self._estimate, scan)
         if segmentation.reason:
             return self.result(name, inconclusive_reason=segmentation.reason, simulated_input=scan.simulated)

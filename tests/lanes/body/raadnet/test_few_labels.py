@@ -41,7 +41,10 @@ def test_a_projected_threat_shows_in_its_own_zone_and_only_in_the_views_that_fac
     zone_of, view_of = np.array(crops.views.pairs).T
     masks, seen = crops.masks(np.arange(len(zone_of))) > 0, 0
     for copy, labels in projection.projected(crops, PoseSource.open().estimator(), Projection(3, 0.12, subtle=0)):
-        changed = np.abs(copy.pixels.astype(int) - crops.pixels) > 30
+        gains = [np.median(new[old > 60] / old[old > 60]) for new, old in zip(copy.frames(), crops.frames())]
+        changed = (
+            np.abs(copy.pixels / np.take(gains, view_of)[:, None, None] - crops.pixels) > 30
+        )  # A glint dims a frame.
         inside = (changed & masks).sum(axis=(1, 2))
         for zone in np.flatnonzero(labels) + 1:
             views = view_of[(zone_of == zone) & (inside > 25)]

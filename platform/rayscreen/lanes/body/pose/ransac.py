@@ -12,13 +12,13 @@ from rayscreen.lanes.body.geometry import Views, project, view_axes
 
 ROUNDS = 100
 INLIER_MM = 40.0
-_LEAST_PARALLAX = 0.05  # the mean squared sine of angles from which depth can be told
-_FLATNESS = 0.05  # without that, how strongly depth is drawn to 0
+_LEAST_PARALLAX = 0.25  # the sine of a view's angle from which it tells depth well
+_FLATNESS = 0.05  # without such a view, how strongly depth is drawn to 0
 
 
 def shows_depth(views: Views) -> bool:
-    """Return whether some views lie far enough from the front and the back to fix a point's depth."""
-    return bool(np.mean(view_axes(views)[:, 1] ** 2) >= _LEAST_PARALLAX)
+    """Return whether a view lies far enough from the front and the back to fix a point's depth."""
+    return bool(np.abs(view_axes(views)[:, 1]).max() >= _LEAST_PARALLAX)
 
 
 def triangulate(detected_mm: np.ndarray, weights: np.ndarray, views: Views) -> np.ndarray:

@@ -23,6 +23,9 @@ def describe_zones(features: Tensor, masks: Tensor) -> Tensor:
 class Novelty(nn.Module):
     """The Mahalanobis distance of a zone's descriptor from those of the same zone in threat-free scans, as a logit."""
 
+    means: Tensor
+    whitening: Tensor
+
     def __init__(self) -> None:
         super().__init__()
         self.means = nn.Buffer(torch.zeros(len(ZONES), CHANNELS))

@@ -87,7 +87,7 @@ def clutter(body: dict[str, Tube], rng: np.random.Generator) -> None:
     if rng.random() < 0.7:
         waist = rng.uniform(0.03, 0.2)
         _panel(torso, waist, 0, (600, rng.uniform(13, 22)), rng.uniform(0.5, 1.3), rng)
-        _panel(torso, waist, rng.normal(0, 0.1), tuple(rng.uniform(16, 32, 2)), rng.uniform(1.3, 2), rng)  # buckle
+        _panel(torso, waist, rng.normal(0, 0.1), rng.uniform(16, 32, 2).tolist(), rng.uniform(1.3, 2), rng)  # buckle
     if rng.random() < 0.5:
         _zip(torso, 0.55, 0, 230, rng)
     for name, tube in body.items():
@@ -98,7 +98,7 @@ def clutter(body: dict[str, Tube], rng: np.random.Generator) -> None:
                 _zip(tube, rng.uniform(0.1, end - 0.1), rng.uniform(-np.pi, np.pi), rng.uniform(40, 90), rng)
             for _ in range(rng.poisson(0.4)):
                 place = rng.uniform(0.15, end - 0.2), rng.uniform(-np.pi, np.pi)
-                _panel(tube, *place, tuple(rng.uniform(40, 70, 2)), rng.uniform(0.9, 1.1), rng)  # pocket
+                _panel(tube, *place, rng.uniform(40, 70, 2).tolist(), rng.uniform(0.9, 1.1), rng)  # pocket
 
 
 def _panel(

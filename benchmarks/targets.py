@@ -59,14 +59,14 @@ def body(model: str, scans: Path, work: Path, hrnet: float) -> Iterator[Row]:
         _each(rayscreen.load(model).screen, files),
         "the `paper` ensemble",
         peers.paper_ensemble(files[0]),
-        25,
+        66,
     )
     store = CropStore.begin(str(work / "store"), Settings.of(source, scanner), source, {})
     cropping = _each(Cropper(source, store.settings, store), find_data_set(str(scans))[0][:_SAMPLE])
     yield _faster("a scan, file to stored crops", cropping, "HRNet-W32", hrnet, 100)
     links = linked(files, work / "links", TSA_SCANS)
     cost = run([RAYSCREEN, "screen", model, links]).seconds * cores.usable() / TSA_SCANS
-    yield _faster(f"a scan's share of `screen` on {TSA_SCANS:,}, times the cores", cost, "HRNet-W32", hrnet, 18)
+    yield _faster(f"a scan's share of `screen` on {TSA_SCANS:,}, times the cores", cost, "HRNet-W32", hrnet, 50)
     cost = run(["taskset", "--cpu-list", 0, RAYSCREEN, "preprocess", links, work / "all"]).seconds / TSA_SCANS
     yield _faster(f"a scan's share of `preprocess` on {TSA_SCANS:,}", cost, "HRNet-W32", hrnet, 100)
     for name in ("store", "links", "all"):

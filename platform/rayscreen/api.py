@@ -295,7 +295,7 @@ def evaluate(
     threshold
         Alarm from this score, in the place of the model's own threshold.
     clear
-        For images or clips, one or more folders of threat-free ones.
+        One or more folders of threat-free images, scans or clips.
     classes
         For images, classes of the data to rename or merge, each as OLD=NEW.
     keypoints
@@ -350,7 +350,7 @@ def calibrate(
     alarm_on
         The classes that alarm. By default, those that do now.
     clear
-        For images, one or more folders of threat-free ones.
+        One or more folders of threat-free images or scans.
     classes
         For images, classes of the data to rename or merge, each as OLD=NEW.
     labels
@@ -405,7 +405,7 @@ def compare(
     pfa
         The equal false-alarm rate. By default the one that the first model has on this data.
     clear
-        For images, one or more folders of threat-free ones.
+        One or more folders of threat-free images or scans.
     classes
         For images, classes of the data to rename or merge, each as OLD=NEW.
     labels
@@ -453,7 +453,7 @@ def accept(
     class_pd
         Other shares to find for some classes, by name.
     clear
-        For images, one or more folders of threat-free ones.
+        One or more folders of threat-free images or scans.
     classes
         For images, classes of the data to rename or merge, each as OLD=NEW.
     labels

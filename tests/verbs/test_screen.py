@@ -159,7 +159,8 @@ def test_evidence_is_drawn_on_the_figure_and_on_the_scan_only_when_asked(cli, mo
     for options, wanted in (((), result.plot()), (("--show-scan",), result.plot(show_scan=True))):
         cli("screen", model, result.input, "--explain", "--pictures", tmp_path, *options)
         (written,) = tmp_path.iterdir()
-        assert Image.open(written).size == wanted.size and (wanted.width > figure.shape[1]) == bool(options)
+        with Image.open(written) as picture:
+            assert picture.size == wanted.size and (wanted.width > figure.shape[1]) == bool(options)
     assert "--show-scan needs --pictures" in cli("screen", model, result.input, "--show-scan", status=2).err
 
 

@@ -77,7 +77,7 @@ def test_nearly_opposite_views_invent_no_depth(back):
     rng, angles = np.random.default_rng(back), (0.0, float(back))
     pose = stand(draw_person(rng), rng, "down")
     detected = project(pose, angles) + rng.normal(0, 7, (2, len(pose), 2))
-    assert np.abs(adjust(detected, np.ones(detected.shape[:2]), angles) - pose)[:, 2].max() < 250
+    assert np.abs(adjust(detected, np.ones(detected.shape[:2]), angles))[:, 2].max() < 100
 
 
 @pytest.mark.parametrize(("views", "unseen"), [([0], "back"), ([0, 4, 12], "back"), ([4, 8], "chest")])

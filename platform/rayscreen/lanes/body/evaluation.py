@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,7 +26,7 @@ from rayscreen.io.groups import model_labelled_notices
 from rayscreen.lanes.body import measures
 from rayscreen.lanes.body.cases import cases, picture_of
 from rayscreen.lanes.body.geometry import ZONES
-from rayscreen.lanes.body.labelled import match_labels, require_labels
+from rayscreen.lanes.body.labelled import clear_prefix, match_labels, require_labels, threat_free_labels
 from rayscreen.lanes.body.labels import ZoneTable, not_clear, person_digest, read_labels, read_probabilities
 from rayscreen.lanes.body.metrics import ScoredZones, headlines
 from rayscreen.lanes.body.scans.discovery import ScanPath, find_data_set
@@ -71,36 +71,55 @@ class Measured:
         return [ZoneThreat(self.sources[at], self.ids[at], zone) for at, zone in scored.found_threats()]
 
 
-def measure(screener: BodyScreener, data: str, labels: str | None, executor: Executor) -> Measured:
-    """Screen labelled scans or a crop store, and return the scores beside the labels."""
-    model = screener.model
-    table = require_labels(data, labels)
+class _Screened(NamedTuple):
+    """One labelled scan, with what came of it."""
+
+    id: str
+    result: Result
+    readings: Readings | None
+    digest: str
+    source: CropStore | str
+    url: str  # where a simulator's ground truth may lie, or empty
+
+
+def _screen_folder(
+    screener: BodyScreener, data: str, table: ZoneTable | None, executor: Executor
+) -> tuple[list[_Screened], ZoneTable, Omissions]:
+    """Screen the scans or the crop store that a table labels, or with no table all of them as threat-free."""
+
+    def matched[Item: (Entry, ScanPath)](items: Sequence[Item]) -> tuple[list[Item], ZoneTable, Omissions]:
+        return match_labels(items, table or threat_free_labels(data, [item.id for item in items]), data)
+
     if CropStore.is_at(data):
         store = _matching_store(data, screener)
-        entries, table, omissions = match_labels(store.whole_entries(), table, data)
-        ids, digests = [entry.id for entry in entries], [entry.digest for entry in entries]
-        results, readings = zip(*_classify_each(screener, store, entries, executor))
-        sources: Sequence[CropStore | str] = [store] * len(ids)
+        entries, labels, omissions = matched(store.whole_entries())
         # Remote sources are left out, because the user did not name their hosts.
-        urls = [entry.source if storage.is_local(entry.source) else "" for entry in entries]
-    else:
-        scans, skipped = find_data_set(data)
-        scans, table, omissions = match_labels(sorted(scans, key=lambda scan: scan.id), table, data)
-        omissions = replace(omissions, skipped=skipped)
-        urls = [scan.url for scan in scans]
-        done = list(
-            executor.map(
-                "Screening",
-                lambda: partial(_screen_one, screener),
-                scans,
-                reads=[model.card_url, *urls],
-                gpu=screener.gpu,
-            )
-        )
-        ids = [scan.id for scan in scans]
-        (results, readings, found), sources = zip(*done), urls
-        digests = list(found)
+        done = [
+            _Screened(entry.id, *outcome, entry.digest, store, entry.source if storage.is_local(entry.source) else "")
+            for outcome, entry in zip(_classify_each(screener, store, entries, executor), entries, strict=True)
+        ]
+        return done, labels, omissions
+    scans, skipped = find_data_set(data)
+    scans, labels, omissions = matched(sorted(scans, key=lambda scan: scan.id))
+    work, reads = partial(_screen_one, screener), [screener.model.card_url, *(scan.url for scan in scans)]
+    done = list(executor.map("Screening", lambda: work, scans, reads=reads, gpu=screener.gpu))
+    return done, labels, replace(omissions, skipped=skipped)
 
+
+def measure(
+    screener: BodyScreener, data: str, labels: str | None, executor: Executor, clear: Sequence[str] = ()
+) -> Measured:
+    """Screen labelled scans or a crop store, and any threat-free ones, and return the scores beside the labels."""
+    model, (done, table, omissions) = (
+        screener.model,
+        _screen_folder(screener, data, require_labels(data, labels), executor),
+    )
+    for number, folder in enumerate(clear, start=1):
+        (more, own, left_out), prefix = _screen_folder(screener, folder, None, executor), clear_prefix(number)
+        done, omissions = done + [scan._replace(id=prefix + scan.id) for scan in more], omissions + left_out
+        for joined, added in zip(vars(table).values(), vars(own).values()):
+            joined.update({prefix + scan: value for scan, value in added.items()})
+    ids, results, readings, digests, sources, urls = (list(column) for column in zip(*done))
     omissions = omissions.with_failures(
         (result.input, result.reason, result.rejected) for result in results if result.decision == "inconclusive"
     )
@@ -125,10 +144,12 @@ def measure(screener: BodyScreener, data: str, labels: str | None, executor: Exe
     return Measured(ids, table, scored, np.array(simulated), truths, seen, repeated, real, good, sources, omissions)
 
 
-def _screen_one(screener: BodyScreener, scan: ScanPath) -> tuple[Result, Readings | None, str]:
+def _screen_one(screener: BodyScreener, scan: ScanPath) -> _Screened:
     (item,) = screener.segment([scan.url])
     readings, digest = (None, "") if isinstance(item, Result) else (item.readings, item.crops.digest())
-    return replace(screener.classify([item])[0], input=scan.given), readings, digest
+    return _Screened(
+        scan.id, replace(screener.classify([item])[0], input=scan.given), readings, digest, scan.url, scan.url
+    )
 
 
 def _people(ids: list[str], table: ZoneTable) -> np.ndarray:
@@ -157,6 +178,7 @@ def evaluate(
     overwrite: bool = False,
     threshold: float | None = None,
     labels: str | None = None,
+    clear: Sequence[str] = (),
     scanner: str | None = None,
 ) -> Evaluation:
     """Measure a body model on labelled scans or a crop store."""
@@ -164,7 +186,7 @@ def evaluate(
         raise InputError("is already preprocessed, so --scanner cannot apply", data)
     screener = BodyScreener(model, threshold=threshold, allow_unproven=True, scanner=scanner)
     with claim_report(out, [_PREDICTIONS], overwrite):
-        measured = measure(screener, data, labels, executor)
+        measured = measure(screener, data, labels, executor, clear)
         evaluation = _evaluation(model.card, measured)
         if out:
             evaluation.metrics["spoiling"] = under_spoiling(screener, measured.threats(measured.scored), executor)
@@ -200,21 +222,29 @@ def _shared_people(count: int) -> list[str]:
     return [notice] if count else []
 
 
-def judge(screener: BodyScreener, data: str, executor: Executor, *, labels: str | None = None) -> Judgement:
+def judge(
+    screener: BodyScreener, data: str, executor: Executor, *, labels: str | None = None, clear: Sequence[str] = ()
+) -> Judgement:
     """Return a body model's scores on labelled scans or a crop store, for comparing or accepting it."""
-    measured = measure(screener, data, labels, executor)
+    measured = measure(screener, data, labels, executor, clear)
     notices = _shared_people(measured.people_seen(screener.model.card))
     notices += model_labelled_notices((measured.table.traits.get(scan, {}) for scan in measured.ids), "scans")
     return Judgement(measured.judged, measured.seen, measured.repeated, measured.simulated, measured.omissions, notices)
 
 
 def calibrate(
-    screener: BodyScreener, data: str, target: Target, executor: Executor, *, labels: str | None = None
+    screener: BodyScreener,
+    data: str,
+    target: Target,
+    executor: Executor,
+    *,
+    labels: str | None = None,
+    clear: Sequence[str] = (),
 ) -> Recalibrated:
     """Return the threshold that meets a target for whole passengers."""
     earlier = screener.envelope
     screener.envelope = Envelope({}, {})  # It is set anew, so every scan with scores counts.
-    measured = measure(screener, data, labels, executor)
+    measured = measure(screener, data, labels, executor, clear)
     scored, good = measured.scored, measured.readings
     scores = scored.scores(measured.is_evidence)
     chosen = target.choose(scores, scored.class_scores, "passengers with threats", "threat-free passengers")

@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+import numpy as np
+
 from rayscreen.engine.outcomes import Omissions
 from rayscreen.errors import InputError, some
 from rayscreen.io import storage
+from rayscreen.lanes.body.geometry import ZONES
 from rayscreen.lanes.body.labels import FILE_NAME, ZoneTable, read_labels
 from rayscreen.lanes.body.zones.store import CropStore, Entry
 
@@ -40,6 +43,19 @@ def require_labels(data: str, labels: str | None) -> ZoneTable:
     if table is None:
         raise InputError(f"has no {FILE_NAME}; name the label file with --labels", data)
     return table
+
+
+def threat_free_labels(folder: str, ids: Sequence[str]) -> ZoneTable:
+    """Return labels of 0 for the scans of a `--clear` folder. Any table among them names people, and must agree."""
+    table = (find_labels(folder, None) or ZoneTable({})).named_as(ids)
+    if threats := [scan for scan in ids if np.any(table.values.get(scan, 0))]:
+        raise InputError(f"is given as threat-free, but its labels have threats in {some(threats, 3)}", folder)
+    return ZoneTable(dict.fromkeys(ids, np.zeros(len(ZONES))), table.people, table.traits)
+
+
+def clear_prefix(number: int) -> str:
+    """Return what comes before the ids of a `--clear` folder's scans, since other folders may have the same ids."""
+    return f"clear{number}-"
 
 
 def match_labels[Item: _HasId](

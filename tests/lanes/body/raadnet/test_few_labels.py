@@ -95,3 +95,16 @@ def test_scans_whose_labels_have_threats_are_refused_as_threat_free(lab, tmp_pat
     shutil.copytree(lab / "labelled", tmp_path / "wrong")
     with pytest.raises(rayscreen.InputError, match="is given as threat-free, but its labels have threats"):
         rayscreen.train("raadnet", lab / "labelled", tmp_path / "model", clear=tmp_path / "wrong")
+
+
+def test_threat_free_scans_count_as_passengers_even_where_their_ids_repeat(model, few, tmp_path):
+    path = min(few.glob("*.aps"))
+    Simulation(45, threat_free=True).write(str(tmp_path / "clear"), 0)
+    next(tmp_path.glob("clear/*.aps")).rename(tmp_path / "clear" / path.name)
+    rayscreen.preprocess(tmp_path / "clear", tmp_path / "crops")
+    alone, joined = (
+        rayscreen.evaluate(model, few, clear=it).to_table() for it in ((), [tmp_path / "clear", tmp_path / "crops"])
+    )
+    assert joined.slice(0, len(alone)) == alone and len(joined) == len(alone) + 2 * 17
+    first, second = (joined.slice(len(alone) + at, 17).drop_columns(joined.column_names[0]) for at in (0, 17))
+    assert first == second

@@ -11,8 +11,7 @@ from rayscreen.engine.outcomes import Omissions
 from rayscreen.errors import InputError, Problem, some
 from rayscreen.evaluation.folds import link
 from rayscreen.lanes.body import builds
-from rayscreen.lanes.body.geometry import ZONES
-from rayscreen.lanes.body.labelled import find_labels, match_labels, with_entries
+from rayscreen.lanes.body.labelled import match_labels, threat_free_labels, with_entries
 from rayscreen.lanes.body.labels import ZoneTable
 from rayscreen.lanes.body.pose.estimator import PoseEstimator
 from rayscreen.lanes.body.pose.sources import PoseSource
@@ -57,12 +56,8 @@ class Stored:
         return self._usable(entries, table, "", replace(omissions, skipped=self.skipped))
 
     def threat_free(self, prefix: str) -> tuple[list[TrainingScan], Omissions]:
-        """Return the usable scans as threat-free ones. Any labels beside them name their people, and must be all 0."""
-        ids = [entry.id for entry in self.entries]
-        table = (find_labels(self.folder, None) or ZoneTable({})).named_as(ids)
-        if threats := [scan for scan in ids if np.any(table.values.get(scan, 0))]:
-            raise InputError(f"is given as threat-free, but its labels have threats in {some(threats, 3)}", self.folder)
-        table = ZoneTable(dict.fromkeys(ids, np.zeros(len(ZONES))), table.people)
+        """Return the usable scans as threat-free ones, and what was left out."""
+        table = threat_free_labels(self.folder, [entry.id for entry in self.entries])
         return self._usable(self.entries, table, prefix, Omissions(skipped=self.skipped))
 
     def _usable(

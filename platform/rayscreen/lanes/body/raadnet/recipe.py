@@ -24,7 +24,7 @@ from rayscreen.evaluation.folds import assign_folds, drawn
 from rayscreen.evaluation.metrics import calibrated
 from rayscreen.evaluation.summary import Summary
 from rayscreen.io import storage
-from rayscreen.lanes.body.labelled import require_labels
+from rayscreen.lanes.body.labelled import clear_prefix, require_labels
 from rayscreen.lanes.body.labels import ZoneTable, person_digest
 from rayscreen.lanes.body.measures import measure
 from rayscreen.lanes.body.metrics import ScoredZones, headlines
@@ -89,7 +89,7 @@ class RaadNetRecipe(Recipe[RaadNetConfig]):
         (labelled, self.omissions), self._store = stored.labelled(table), stored.store
         self._clear, self.reads = list[TrainingScan](), [self._store.file(labelled[0].entry.id)]
         for number, folder in enumerate(self.clear, start=1):
-            scans, omissions = self._clear_crops(folder, f"clear{number}").threat_free(f"clear{number}-")
+            scans, omissions = self._clear_crops(folder, f"clear{number}").threat_free(clear_prefix(number))
             self._clear, self.omissions = self._clear + scans, self.omissions + omissions
             self.reads.append(scans[0].store.file(scans[0].entry.id))
         self._scans = scans = labelled + self._clear

@@ -1,5 +1,7 @@
 """Skin texture and the harmless clutter of clothes: bands, seams, zips, pockets, buttons and folds."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
@@ -102,7 +104,7 @@ def clutter(body: dict[str, Tube], rng: np.random.Generator) -> None:
 
 
 def _panel(
-    tube: Tube, along: float, angle: float, half_mm: tuple[float, float], gain: float, rng: np.random.Generator
+    tube: Tube, along: float, angle: float, half_mm: Sequence[float], gain: float, rng: np.random.Generator
 ) -> None:
     """Add a rectangle of other cloth, leather or metal, with a stitched edge."""
     cells, x, y = tube.patch(along, angle, (half_mm[0] + 8, half_mm[1] + 8))

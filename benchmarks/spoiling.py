@@ -130,10 +130,11 @@ def threats_of(lane: str, data: Path) -> dict[str, list[np.ndarray]]:
         return {image.url: list(image.xyxy) for image in read_boxes(str(data)).images}
     return {
         url: [
-            np.array([threat["boxes"].get(str(view), [np.nan] * 4) for view in range(16)])
-            for threat in read_truth(url)["threats"]
+            np.array([threat["boxes"].get(str(view), [np.nan] * 4) for view in range(len(truth["joints"]))])
+            for threat in truth["threats"]
         ]
         for url in sorted(map(str, data.glob("*.aps")))
+        for truth in [read_truth(url)]
     }
 
 

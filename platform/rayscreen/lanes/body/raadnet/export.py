@@ -1,6 +1,5 @@
 """Exporting the RaadNet ensemble, in 8-bit integers where that costs next to nothing, and setting its threshold."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -55,12 +54,9 @@ def quantize_with_fallback(
     """
     scans, truth = held_out.scans, held_out.truth
     zones = slots(architecture, scans[0].entry.views)
-    examples = [
-        zone_inputs(crops, zones[zone])
-        for at in range(0, len(scans), math.ceil(len(scans) / _NUM_CALIBRATION_SCANS))
-        for crops in [scans[at].read()]
-        for zone in (truth[at].argmax(), at % len(zones))  # with a threat, where the scan has one
-    ]
+    # Threats give the largest activations, and ranges from other zones would clip them.
+    strongest = np.argsort(-held_out.logits.max(axis=1))[:_NUM_CALIBRATION_SCANS]
+    examples = [zone_inputs(scans[at].read(), zones[held_out.logits[at].argmax()]) for at in strongest]
     int8_graph = quantized(part.graph, examples, stem.int8_modules + _INT8_HEAD_MODULES[architecture])
     items = list(zip(scans, held_out.folds))
     scored = executor.map("Checking 8-bit scores", lambda: partial(_logits, Network(int8_graph), zones), items)
